@@ -1,0 +1,105 @@
+package dev.paceline.tensor;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.internal.Blocks;
+import java.math.BigDecimal;
+import java.math.RoundingMode;
+
+/**
+ * Tensors made from a rule.
+ *
+ * <p>Random values are part of the contract, since initial weights must agree between processes and
+ * releases. Draw k of a seed is output k of SplitMix64 started at that seed.
+ */
+final class Generators {
+  private static final long GOLDEN_GAMMA = 0x9e3779b97f4a7c15L;
+
+  private Generators() {}
+
+  static Tensor constant(DType dtype, double value) {
+    Tensor constant = Tensor.scalar(value).cast(dtype);
+    // From 2^53 on, the double may already be the rounding of the long that the caller meant.
+    if (!dtype.isFloating() && (constant.doubleValue() != value || Math.abs(value) >= 0x1p53)) {
+      throw new InvalidArgumentException(
+          value + " is not an exact " + dtype + " value; cast the tensor, or pass a Tensor.scalar");
+    }
+    return constant;
+  }
+
+  static Tensor range(long start, long end, long step) {
+    if (step == 0) {
+      throw new InvalidArgumentException("the step of a range cannot be 0");
+    }
+    BigDecimal span = BigDecimal.valueOf(end).subtract(BigDecimal.valueOf(start));
+    BigDecimal steps = span.divide(BigDecimal.valueOf(step), 0, RoundingMode.CEILING);
+    long size = steps.max(BigDecimal.ZERO).min(BigDecimal.valueOf(Long.MAX_VALUE)).longValue();
+    Tensor result = Tensor.zeros(DType.INT64, Shape.of(size));
+    for (long i = 0; i < size; i++) {
+      result.data().setAtIndex(Blocks.LONG, i, start + i * step);
+    }
+    return result;
+  }
+
+  static Tensor oneHot(Tensor labels, long classes) {
+    Tensor indices = Rearranging.checkedIndices("oneHot", labels, classes);
+    Tensor result = Tensor.zeros(DType.FLOAT32, Shape.of(1, classes).splice(0, labels.shape()));
+    for (long row = 0; row < indices.size(); row++) {
+      long label = indices.data().getAtIndex(Blocks.LONG, row);
+      result.data().setAtIndex(Blocks.FLOAT, row * classes + label, 1f);
+    }
+    return result;
+  }
+
+  /** Element k is the top 24 bits of draw k, as a fraction. */
+  static Tensor uniform(long seed, Shape shape) {
+    return fill(
+        shape,
+        (first, block, count) -> {
+          for (int i = 0; i < count; i++) {
+            block[i] = (float) (draw(seed, first + i) >>> 40) * 0x1p-24f;
+          }
+        });
+  }
+
+  /** Elements 2k and 2k + 1 are the Box-Muller transform of draws 2k and 2k + 1. */
+  static Tensor normal(long seed, Shape shape) {
+    return fill(
+        shape,
+        (first, block, count) -> {
+          for (int i = 0; i < count; i += 2) {
+            double radius = Math.sqrt(-2 * StrictMath.log(1 - fraction(draw(seed, first + i))));
+            double angle = 2 * Math.PI * fraction(draw(seed, first + i + 1));
+            block[i] = (float) (radius * StrictMath.cos(angle));
+            block[i + 1] = (float) (radius * StrictMath.sin(angle));
+          }
+        });
+  }
+
+  private static Tensor fill(Shape shape, BlockRule rule) {
+    Tensor result = Tensor.zeros(DType.FLOAT32, shape);
+    Blocks blocks = Blocks.ofThisThread();
+    float[] block = blocks.floats(0);
+    Cancellation.forEachBlock(
+        shape.size(),
+        (first, count) -> {
+          rule.fill(first, block, count);
+          blocks.write(block, count, DType.FLOAT32, result.data(), first);
+        });
+    return result;
+  }
+
+  private static long draw(long seed, long index) {
+    long bits = seed + (index + 1) * GOLDEN_GAMMA;
+    bits = (bits ^ (bits >>> 30)) * 0xbf58476d1ce4e5b9L;
+    bits = (bits ^ (bits >>> 27)) * 0x94d049bb133111ebL;
+    return bits ^ (bits >>> 31);
+  }
+
+  private static double fraction(long bits) {
+    return (double) (bits >>> 11) * 0x1p-53;
+  }
+
+  private interface BlockRule {
+    void fill(long first, float[] block, int count);
+  }
+}

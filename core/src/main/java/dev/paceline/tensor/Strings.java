@@ -1,0 +1,69 @@
+package dev.paceline.tensor;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.internal.Blocks;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.UnaryOperator;
+
+/** String tensors, in the encoding that {@link TensorMemory} describes. */
+final class Strings {
+  private Strings() {}
+
+  static Tensor toTensor(String[] values, Shape shape) {
+    int missing = Arrays.asList(values).indexOf(null);
+    if (missing >= 0) {
+      throw new InvalidArgumentException("string " + missing + " is null");
+    }
+    return pack(
+        Arrays.stream(values).map(value -> MemorySegment.ofArray(value.getBytes(UTF_8))).toList(),
+        shape);
+  }
+
+  static String[] toArray(Tensor tensor) {
+    if (tensor.dtype() != DType.STRING) {
+      throw new InvalidArgumentException("expected strings, not " + tensor.describe());
+    }
+    String[] values = new String[JavaArrays.lengthOf(tensor)];
+    Arrays.setAll(values, index -> get(tensor, index));
+    return values;
+  }
+
+  static String get(Tensor tensor, long index) {
+    return new String(bytes(tensor, index).toArray(JAVA_BYTE), UTF_8);
+  }
+
+  /** Moves strings as {@code move} moves numbers, by applying it to their positions. */
+  static Tensor rearrange(Tensor tensor, UnaryOperator<Tensor> move) {
+    Tensor positions = move.apply(Tensor.range(tensor.size()).reshape(tensor.shape()));
+    return pack(
+        Arrays.stream(positions.toLongArray()).mapToObj(index -> bytes(tensor, index)).toList(),
+        positions.shape());
+  }
+
+  private static Tensor pack(List<MemorySegment> strings, Shape shape) {
+    long text = shape.size() * Long.BYTES;
+    MemorySegment data =
+        TensorMemory.allocate(text + strings.stream().mapToLong(MemorySegment::byteSize).sum());
+    long end = 0;
+    long index = 0;
+    for (MemorySegment string : strings) {
+      MemorySegment.copy(string, 0, data, text + end, string.byteSize());
+      end += string.byteSize();
+      data.setAtIndex(Blocks.LONG, index++, end);
+    }
+    return new Tensor(DType.STRING, shape, data);
+  }
+
+  private static MemorySegment bytes(Tensor tensor, long index) {
+    MemorySegment data = tensor.data();
+    long start = index == 0 ? 0 : data.getAtIndex(Blocks.LONG, index - 1);
+    long end = data.getAtIndex(Blocks.LONG, index);
+    return data.asSlice(tensor.size() * Long.BYTES + start, end - start);
+  }
+}
