@@ -1,0 +1,110 @@
+package dev.paceline.transport.internal;
+
+import static java.util.concurrent.TimeUnit.MINUTES;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.transport.Credentials;
+import io.grpc.BindableService;
+import io.grpc.Server;
+import io.grpc.ServerInterceptors;
+import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import io.grpc.netty.shaded.io.netty.channel.ChannelOption;
+import io.grpc.protobuf.services.HealthStatusManager;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.time.Duration;
+import java.util.List;
+
+/**
+ * A task's gRPC server. Every service but the standard health check, which probes must be able to
+ * call, is behind the {@link Gatekeeper}.
+ *
+ * <p>Handlers run on the network's threads and must not block. That is what lets a task that is
+ * busy computing still answer its heartbeats.
+ */
+public final class Endpoint implements AutoCloseable {
+  /** The largest message of any call. Larger values travel in ranges. */
+  public static final int MAX_MESSAGE_BYTES = 4 << 20;
+
+  private static final int MAX_CALLS_PER_CONNECTION = 1024;
+
+  private final Incarnation self;
+  private final String host;
+  private final Server server;
+
+  private Endpoint(
+      Incarnation self, Address address, Secret secret, List<? extends BindableService> services) {
+    this.self = self;
+    this.host = address.host();
+    Gatekeeper gatekeeper = new Gatekeeper(self, secret);
+    NettyServerBuilder builder =
+        NettyServerBuilder.forAddress(new InetSocketAddress(address.host(), address.port()))
+            .directExecutor()
+            .withOption(ChannelOption.SO_REUSEADDR, true)
+            .maxInboundMessageSize(MAX_MESSAGE_BYTES)
+            .maxConcurrentCallsPerConnection(MAX_CALLS_PER_CONNECTION)
+            .handshakeTimeout(30, SECONDS)
+            .maxConnectionIdle(5, MINUTES)
+            // Finds callers whose host vanished without closing their connections.
+            .keepAliveTime(1, MINUTES)
+            .keepAliveTimeout(1, MINUTES)
+            .addService(new HealthStatusManager().getHealthService())
+            .addService(
+                ServerInterceptors.intercept(
+                    new TaskService(self, secret, () -> address().port()), gatekeeper));
+    services.forEach(each -> builder.addService(ServerInterceptors.intercept(each, gatekeeper)));
+    this.server = builder.build();
+  }
+
+  /** Returns once the services are being served. Port 0 picks a free port. */
+  public static Endpoint start(
+      Incarnation self,
+      Address address,
+      Credentials credentials,
+      List<? extends BindableService> services) {
+    Endpoint endpoint = new Endpoint(self, address, Secret.load(credentials, address), services);
+    try {
+      endpoint.server.start();
+    } catch (IOException e) {
+      endpoint.server.shutdownNow();
+      throw new FailedPreconditionException(
+          self.task() + " cannot listen on " + address + ": " + Failures.rootMessage(e),
+          self.task(),
+          e);
+    }
+    return endpoint;
+  }
+
+  public Incarnation self() {
+    return self;
+  }
+
+  public Address address() {
+    return new Address(host, server.getPort());
+  }
+
+  /** Lets calls in progress end for up to this long, then closes. */
+  public void drain(Duration limit) {
+    server.shutdown();
+    awaitTermination(limit);
+    close();
+  }
+
+  /** Breaks every connection, as a death would, and frees the port. */
+  @Override
+  public void close() {
+    server.shutdownNow();
+    awaitTermination(Duration.ofSeconds(10));
+  }
+
+  private void awaitTermination(Duration limit) {
+    try {
+      server.awaitTermination(limit.toNanos(), NANOSECONDS);
+    } catch (InterruptedException _) {
+      Thread.currentThread().interrupt();
+    }
+  }
+}

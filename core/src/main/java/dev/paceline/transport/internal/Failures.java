@@ -1,0 +1,165 @@
+package dev.paceline.transport.internal;
+
+import static java.util.Objects.requireNonNullElse;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.DeadlineExceededException;
+import dev.paceline.error.ErrorCode;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.ResourceExhaustedException;
+import dev.paceline.error.UnauthenticatedException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.transport.internal.wire.Cause;
+import dev.paceline.transport.internal.wire.Failure;
+import dev.paceline.transport.internal.wire.Frame;
+import io.grpc.Metadata;
+import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
+import io.grpc.protobuf.ProtoUtils;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Carries errors between processes with their code, the task at fault and their stack traces. */
+public final class Failures {
+  private static final int MAX_CAUSES = 8;
+  private static final int MAX_FRAMES = 64;
+  private static final int MAX_MESSAGE_CHARS = 8192;
+  private static final int MAX_TRAILER_CHARS = 1024;
+  private static final Metadata.Key<Failure> TRAILER =
+      ProtoUtils.keyForProto(Failure.getDefaultInstance());
+
+  private Failures() {}
+
+  public static Failure encode(PacelineException error) {
+    Failure.Builder failure = summary(error, MAX_MESSAGE_CHARS).addAllStack(frames(error));
+    for (Throwable cause : chain(error).subList(1, chain(error).size())) {
+      failure.addCauses(
+          Cause.newBuilder()
+              .setType(
+                  cause instanceof RemoteCause remote ? remote.type() : cause.getClass().getName())
+              .setMessage(message(cause, MAX_MESSAGE_CHARS))
+              .addAllStack(frames(cause)));
+    }
+    return failure.build();
+  }
+
+  public static PacelineException decode(Failure failure) {
+    Throwable cause = null;
+    for (Cause each : failure.getCausesList().reversed()) {
+      cause = new RemoteCause(each.getType(), each.getMessage(), stack(each.getStackList()), cause);
+    }
+    return decode(failure, cause);
+  }
+
+  /** For a cause that made the crossing as an object of its own class. */
+  public static PacelineException decode(Failure failure, @Nullable Throwable cause) {
+    TaskId task = failure.getTask().isEmpty() ? null : TaskId.parse(failure.getTask());
+    PacelineException error =
+        ErrorCode.valueOf(failure.getCode()).exception(failure.getMessage(), task, cause);
+    if (failure.getStackCount() > 0) {
+      error.setStackTrace(stack(failure.getStackList()));
+    }
+    return error;
+  }
+
+  /** Ends a gRPC call with this error. Trailers are small, so stack traces stay behind. */
+  public static StatusRuntimeException toStatus(PacelineException error) {
+    Failure failure = summary(error, MAX_TRAILER_CHARS).build();
+    Metadata trailers = new Metadata();
+    trailers.put(TRAILER, failure);
+    Status.Code code =
+        switch (error.code()) {
+          case NON_FINITE, FUNCTION_FAILED -> Status.Code.UNKNOWN;
+          default -> Status.Code.valueOf(error.code().name());
+        };
+    return code.toStatus().asRuntimeException(trailers);
+  }
+
+  /** Reads the error of a call to this peer. A broken connection is that peer's fault. */
+  public static PacelineException fromStatus(Throwable thrown, TaskId peer) {
+    Metadata trailers = Status.trailersFromThrowable(thrown);
+    Failure sent = trailers == null ? null : trailers.get(TRAILER);
+    if (sent != null) {
+      return decode(sent);
+    }
+    if (Thread.currentThread().isInterrupted()) {
+      return new CancelledException("interrupted during a call to " + peer, thrown);
+    }
+    return switch (Status.fromThrowable(thrown).getCode()) {
+      case UNAUTHENTICATED ->
+          new UnauthenticatedException(
+              peer + " refused this process: the two have different secret files", peer, thrown);
+      case DEADLINE_EXCEEDED ->
+          new DeadlineExceededException(peer + " did not answer in time", peer, thrown);
+      case RESOURCE_EXHAUSTED ->
+          new ResourceExhaustedException(
+              "a message to or from " + peer + " is too large: " + rootMessage(thrown),
+              peer,
+              thrown);
+      case UNIMPLEMENTED ->
+          new FailedPreconditionException(
+              peer + " does not offer this service: " + rootMessage(thrown), peer, thrown);
+      default ->
+          new UnavailableException(peer + " is unavailable: " + rootMessage(thrown), peer, thrown);
+    };
+  }
+
+  /** The error and its causes, outermost first. Bounded, since causes can form a cycle. */
+  public static List<Throwable> chain(Throwable error) {
+    List<Throwable> chain = new ArrayList<>();
+    for (Throwable next = error;
+        next != null && chain.size() <= MAX_CAUSES;
+        next = next.getCause()) {
+      chain.add(next);
+    }
+    return chain;
+  }
+
+  /** What the innermost cause says, which for I/O is the part that a person can act on. */
+  public static String rootMessage(Throwable error) {
+    Throwable root = chain(error).getLast();
+    return requireNonNullElse(root.getMessage(), root.getClass().getSimpleName());
+  }
+
+  private static Failure.Builder summary(PacelineException error, int maxChars) {
+    return Failure.newBuilder()
+        .setCode(error.code().name())
+        .setMessage(message(error, maxChars))
+        .setTask(error.task().map(Object::toString).orElse(""));
+  }
+
+  private static String message(Throwable error, int maxChars) {
+    String message = requireNonNullElse(error.getMessage(), "");
+    return message.length() <= maxChars ? message : message.substring(0, maxChars) + "...";
+  }
+
+  private static List<Frame> frames(Throwable error) {
+    return Arrays.stream(error.getStackTrace())
+        .limit(MAX_FRAMES)
+        .map(
+            frame ->
+                Frame.newBuilder()
+                    .setType(frame.getClassName())
+                    .setMethod(frame.getMethodName())
+                    .setFile(requireNonNullElse(frame.getFileName(), ""))
+                    .setLine(frame.getLineNumber())
+                    .build())
+        .toList();
+  }
+
+  private static StackTraceElement[] stack(List<Frame> frames) {
+    return frames.stream()
+        .map(
+            frame ->
+                new StackTraceElement(
+                    frame.getType(),
+                    frame.getMethod(),
+                    frame.getFile().isEmpty() ? null : frame.getFile(),
+                    frame.getLine()))
+        .toArray(StackTraceElement[]::new);
+  }
+}

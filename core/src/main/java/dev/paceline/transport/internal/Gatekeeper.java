@@ -1,0 +1,48 @@
+package dev.paceline.transport.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.transport.internal.wire.TaskGrpc;
+import io.grpc.Metadata;
+import io.grpc.ServerCall;
+import io.grpc.ServerCallHandler;
+import io.grpc.ServerInterceptor;
+import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
+import java.util.OptionalLong;
+
+/** Refuses, on its headers alone, a call that is unsigned or meant for an earlier incarnation. */
+final class Gatekeeper implements ServerInterceptor {
+  private final Incarnation self;
+  private final Secret secret;
+
+  Gatekeeper(Incarnation self, Secret secret) {
+    this.self = self;
+    this.secret = secret;
+  }
+
+  @Override
+  public <Q, R> ServerCall.Listener<Q> interceptCall(
+      ServerCall<Q, R> call, Metadata headers, ServerCallHandler<Q, R> next) {
+    OptionalLong addressee = CallToken.addressee(secret, headers);
+    if (addressee.isEmpty()) {
+      call.close(Status.UNAUTHENTICATED, new Metadata());
+    } else if (addressee.getAsLong() == self.id() || isHello(call)) {
+      return next.startCall(call, headers);
+    } else {
+      PacelineException restarted =
+          new UnavailableException(self.task() + " has restarted", self.task(), null);
+      StatusRuntimeException status = Failures.toStatus(restarted);
+      call.close(status.getStatus(), requireNonNull(status.getTrailers()));
+    }
+    return new ServerCall.Listener<>() {};
+  }
+
+  private static boolean isHello(ServerCall<?, ?> call) {
+    return call.getMethodDescriptor()
+        .getFullMethodName()
+        .equals(TaskGrpc.getHelloMethod().getFullMethodName());
+  }
+}

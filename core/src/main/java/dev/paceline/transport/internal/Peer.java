@@ -1,0 +1,160 @@
+package dev.paceline.transport.internal;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import com.google.protobuf.ByteString;
+import com.google.protobuf.InvalidProtocolBufferException;
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.DeadlineExceededException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnauthenticatedException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.wire.HelloReply;
+import dev.paceline.transport.internal.wire.HelloRequest;
+import dev.paceline.transport.internal.wire.Identity;
+import dev.paceline.transport.internal.wire.TaskGrpc;
+import io.grpc.Channel;
+import io.grpc.ClientInterceptors;
+import io.grpc.ManagedChannel;
+import io.grpc.StatusRuntimeException;
+import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
+import io.grpc.stub.MetadataUtils;
+import java.net.InetSocketAddress;
+import java.time.Duration;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A connection to one incarnation of a task, which has proved that it holds the secret. Should the
+ * task restart, calls on this connection fail as unavailable; they never reach its successor.
+ *
+ * <p>Replies are delivered on the network's threads, so their observers must not block.
+ */
+public final class Peer implements AutoCloseable {
+  private static final Duration HELLO_TIMEOUT = Duration.ofSeconds(10);
+
+  private final Incarnation incarnation;
+  private final ManagedChannel connection;
+  private final Channel channel;
+  private volatile @Nullable Heartbeat heartbeat;
+
+  private Peer(Incarnation incarnation, ManagedChannel connection, Secret secret) {
+    this.incarnation = incarnation;
+    this.connection = connection;
+    this.channel = addressedTo(incarnation.id(), connection, secret);
+  }
+
+  /** Tries once, and throws {@link UnavailableException} if the task does not answer. */
+  public static Peer connect(TaskId task, Address address, Credentials credentials) {
+    Secret secret = Secret.load(credentials, address);
+    // Looked up at each try: a task's name may resolve late, or to a new host after a restart.
+    InetSocketAddress socket = new InetSocketAddress(address.host(), address.port());
+    if (socket.isUnresolved()) {
+      throw new UnavailableException(task + " has an unknown host: " + address.host(), task, null);
+    }
+    ManagedChannel connection =
+        NettyChannelBuilder.forAddress(socket)
+            .usePlaintext()
+            .directExecutor()
+            .disableRetry()
+            .maxInboundMessageSize(Endpoint.MAX_MESSAGE_BYTES)
+            .build();
+    try {
+      return new Peer(greet(task, address, connection, secret), connection, secret);
+    } catch (RuntimeException e) {
+      connection.shutdownNow();
+      throw e;
+    }
+  }
+
+  /** Tries until the task answers, since tasks start in any order, but no longer than the limit. */
+  public static Peer await(TaskId task, Address address, Credentials credentials, Duration limit) {
+    Backoff backoff = new Backoff(task + " at " + address);
+    while (true) {
+      try {
+        return connect(task, address, credentials);
+      } catch (UnavailableException e) {
+        if (backoff.waited().compareTo(limit) >= 0) {
+          throw new UnavailableException(
+              "%s at %s did not answer within %s".formatted(task, address, Durations.text(limit)),
+              task,
+              e);
+        }
+        backoff.pause();
+      }
+    }
+  }
+
+  public Incarnation incarnation() {
+    return incarnation;
+  }
+
+  /** The channel for this task's services. Pass its errors through {@link Failures#fromStatus}. */
+  public Channel channel() {
+    return channel;
+  }
+
+  /**
+   * Starts heartbeats. {@code onLost} is called at most once, and must not block: at once when the
+   * task dies or restarts, or when it has been silent for the time-out.
+   */
+  public void watch(Duration timeout, Consumer<UnavailableException> onLost) {
+    heartbeat = Heartbeat.start(incarnation.task(), channel, timeout, onLost);
+  }
+
+  /** Breaks the calls in progress. It does not block, and does not count as a loss. */
+  @Override
+  public void close() {
+    Heartbeat running = heartbeat;
+    if (running != null) {
+      running.stop();
+    }
+    connection.shutdownNow();
+  }
+
+  private static Incarnation greet(TaskId task, Address address, Channel channel, Secret secret) {
+    byte[] nonce = Secret.nonce();
+    Identity identity;
+    try {
+      HelloReply reply =
+          TaskGrpc.newBlockingStub(addressedTo(Incarnation.NONE, channel, secret))
+              .withDeadlineAfter(HELLO_TIMEOUT.toNanos(), NANOSECONDS)
+              .hello(HelloRequest.newBuilder().setNonce(ByteString.copyFrom(nonce)).build());
+      byte[] signed = reply.getIdentity().toByteArray();
+      if (!secret.verifies(
+          reply.getProof().toByteArray(), TaskService.PROOF + signed.length, signed, nonce)) {
+        throw new UnauthenticatedException(
+            "what listens at " + address + " does not hold this cluster's secret", task, null);
+      }
+      identity = Identity.parseFrom(signed);
+    } catch (StatusRuntimeException | InvalidProtocolBufferException e) {
+      PacelineException failure = Failures.fromStatus(e, task);
+      throw failure instanceof DeadlineExceededException
+          ? new UnavailableException(task + " at " + address + " does not answer", task, e)
+          : failure;
+    }
+    if (identity.getProtocol() != TaskService.PROTOCOL) {
+      throw new FailedPreconditionException(
+          "%s speaks protocol %d and this process %d: run one release of Paceline on all tasks"
+              .formatted(task, identity.getProtocol(), TaskService.PROTOCOL),
+          task,
+          null);
+    }
+    if (!identity.getTask().equals(task.toString()) || identity.getPort() != address.port()) {
+      throw new FailedPreconditionException(
+          "the cluster lists %s at %s, but %s answers there, from port %d"
+              .formatted(task, address, identity.getTask(), identity.getPort()),
+          task,
+          null);
+    }
+    return new Incarnation(task, identity.getIncarnation());
+  }
+
+  private static Channel addressedTo(long incarnation, Channel channel, Secret secret) {
+    return ClientInterceptors.intercept(
+        channel, MetadataUtils.newAttachHeadersInterceptor(CallToken.headers(secret, incarnation)));
+  }
+}

@@ -1,0 +1,118 @@
+package dev.paceline.transport.internal;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InternalException;
+import dev.paceline.transport.Credentials;
+import java.io.IOException;
+import java.nio.file.FileAlreadyExistsException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.PosixFileAttributeView;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.security.GeneralSecurityException;
+import java.security.MessageDigest;
+import java.security.SecureRandom;
+import java.util.HexFormat;
+import javax.crypto.Mac;
+import javax.crypto.spec.SecretKeySpec;
+
+/** The cluster's shared key, which signs challenges and is never sent. */
+final class Secret {
+  static final int SIGNATURE_BYTES = 32;
+  static final int NONCE_BYTES = 16;
+
+  private static final String ALGORITHM = "HmacSHA256";
+  private static final int MIN_BYTES = 16;
+  private static final int MAX_BYTES = 4096;
+  private static final SecureRandom RANDOM = new SecureRandom();
+
+  private final SecretKeySpec key;
+
+  private Secret(byte[] key) {
+    this.key = new SecretKeySpec(key, ALGORITHM);
+  }
+
+  /** Loads the secret for use on this address, making it if there is none. */
+  static Secret load(Credentials credentials, Address address) {
+    if (!address.isLoopback() && !credentials.trustsNetwork()) {
+      throw new FailedPreconditionException(
+          address.host()
+              + " is not a loopback address, and traffic is not encrypted: on a trusted network,"
+              + " give every task the same secret file and set PACELINE_UNENCRYPTED=true");
+    }
+    Path file = credentials.secretFile();
+    try {
+      if (Files.notExists(file)) {
+        create(file);
+      }
+      return new Secret(read(file));
+    } catch (IOException e) {
+      throw new FailedPreconditionException("cannot use the secret file " + file + ": " + e, e);
+    }
+  }
+
+  static byte[] nonce() {
+    byte[] nonce = new byte[NONCE_BYTES];
+    RANDOM.nextBytes(nonce);
+    return nonce;
+  }
+
+  /** The purpose keeps a signature made for one use from serving in another. */
+  byte[] sign(String purpose, byte[]... parts) {
+    try {
+      Mac mac = Mac.getInstance(ALGORITHM);
+      mac.init(key);
+      mac.update((purpose + '\n').getBytes(UTF_8));
+      for (byte[] part : parts) {
+        mac.update(part);
+      }
+      return mac.doFinal();
+    } catch (GeneralSecurityException e) {
+      throw new InternalException("this JVM lacks " + ALGORITHM, e);
+    }
+  }
+
+  boolean verifies(byte[] signature, String purpose, byte[]... parts) {
+    return MessageDigest.isEqual(signature, sign(purpose, parts));
+  }
+
+  private static void create(Path file) throws IOException {
+    Path folder = Files.createDirectories(requireNonNull(file.getParent()));
+    Path draft = Files.createTempFile(folder, "secret", ".tmp"); // Owner-only from the start.
+    try {
+      Files.writeString(
+          draft, HexFormat.of().formatHex(nonce()) + HexFormat.of().formatHex(nonce()) + "\n");
+      // Unlike a move, a link fails if another task got there first.
+      Files.createLink(file, draft);
+    } catch (FileAlreadyExistsException _) {
+      // That task's secret is everyone's.
+    } finally {
+      Files.delete(draft);
+    }
+  }
+
+  private static byte[] read(Path file) throws IOException {
+    PosixFileAttributeView posix = Files.getFileAttributeView(file, PosixFileAttributeView.class);
+    if (posix != null
+        && !PosixFilePermissions.toString(posix.readAttributes().permissions())
+            .endsWith("------")) {
+      throw new FailedPreconditionException(
+          "the secret file " + file + " is open to other users: run chmod 600 on it");
+    }
+    // Editors and shells add a line end, and copies that differ only in that must agree.
+    byte[] key =
+        Files.size(file) > MAX_BYTES
+            ? new byte[0]
+            : new String(Files.readAllBytes(file), ISO_8859_1).strip().getBytes(ISO_8859_1);
+    if (key.length < MIN_BYTES) {
+      throw new FailedPreconditionException(
+          "the secret file %s must hold %d to %d bytes".formatted(file, MIN_BYTES, MAX_BYTES));
+    }
+    return key;
+  }
+}
