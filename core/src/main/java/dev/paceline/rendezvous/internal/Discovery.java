@@ -1,0 +1,76 @@
+package dev.paceline.rendezvous.internal;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterResolver;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.rendezvous.Rendezvous;
+import dev.paceline.transport.Credentials;
+import java.time.Duration;
+import java.util.Map;
+
+/** Finds a job's rendezvous, and starts it if that falls to this task. */
+public final class Discovery {
+  /** How long a chief that has finished keeps its rendezvous up for the other tasks. */
+  private static final Duration LINGER = Duration.ofSeconds(10);
+
+  private Discovery() {}
+
+  /** See {@link Rendezvous#find}. */
+  public static Rendezvous find(
+      ClusterResolver resolver,
+      Map<String, String> environment,
+      Credentials credentials,
+      Duration patience) {
+    String named = environment.getOrDefault(Rendezvous.ADDRESS_VARIABLE, "");
+    if (!named.isEmpty()) {
+      return RendezvousClient.connect(parse(named), credentials, patience);
+    }
+    TaskId chief = resolver.cluster().chief().orElseThrow(Discovery::noHost);
+    Address address = resolver.cluster().address(chief);
+    if (!resolver.task().map(chief::equals).orElse(false)) {
+      return new RendezvousClient(address, chief, credentials, patience, () -> {});
+    }
+    RendezvousServer server;
+    try {
+      server = RendezvousServer.start(address, credentials);
+    } catch (FailedPreconditionException portInUse) {
+      return joinEarlierHost(address, chief, credentials, portInUse);
+    }
+    try {
+      return new RendezvousClient(
+          server.address(), chief, credentials, patience, () -> server.closeWhenUnused(LINGER));
+    } catch (RuntimeException e) {
+      server.close();
+      throw e;
+    }
+  }
+
+  /** A chief that uses both a strategy and a coordination service comes here twice. */
+  private static Rendezvous joinEarlierHost(
+      Address address, TaskId chief, Credentials credentials, PacelineException portInUse) {
+    try {
+      return new RendezvousClient(address, chief, credentials, Duration.ZERO, () -> {});
+    } catch (PacelineException stranger) {
+      portInUse.addSuppressed(stranger);
+      throw portInUse;
+    }
+  }
+
+  private static Address parse(String named) {
+    try {
+      return Address.parse(named);
+    } catch (InvalidArgumentException e) {
+      throw new InvalidArgumentException(Rendezvous.ADDRESS_VARIABLE + ": " + e.getMessage(), e);
+    }
+  }
+
+  private static PacelineException noHost() {
+    return new InvalidArgumentException(
+        "the cluster has no chief or worker:0 to host the rendezvous, and "
+            + Rendezvous.ADDRESS_VARIABLE
+            + " names none");
+  }
+}

@@ -1,0 +1,66 @@
+package dev.paceline.rendezvous.internal;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.rendezvous.Rendezvous;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Endpoint;
+import dev.paceline.transport.internal.Incarnation;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Executors;
+import java.util.concurrent.ScheduledExecutorService;
+
+/** The embedded rendezvous of one job. It keeps nothing on disk: its next start is another job. */
+public final class RendezvousServer implements AutoCloseable {
+  /** The name that it answers to, whichever process hosts it. */
+  static final TaskId NAME = new TaskId("rendezvous", 0);
+
+  private final MeetingService service = new MeetingService();
+  private final Endpoint endpoint;
+  private final ScheduledExecutorService ticker;
+
+  @SuppressWarnings("FutureReturnValueIgnored") // The ticks end with the executor.
+  private RendezvousServer(Address address, Credentials credentials) {
+    endpoint = Endpoint.start(Incarnation.start(NAME), address, credentials, List.of(service));
+    ticker =
+        Executors.newSingleThreadScheduledExecutor(
+            Thread.ofPlatform().daemon().name("paceline-rendezvous").factory());
+    ticker.scheduleWithFixedDelay(service::tick, 0, MeetingService.TICK_MILLIS, MILLISECONDS);
+  }
+
+  /** Returns once it is serving. Port 0 picks a free port. */
+  public static RendezvousServer start(Address address, Credentials credentials) {
+    return new RendezvousServer(address, credentials);
+  }
+
+  public Address address() {
+    return endpoint.address();
+  }
+
+  /** What a launcher adds to its children's environment. */
+  public Map<String, String> environment() {
+    return Map.of(Rendezvous.ADDRESS_VARIABLE, address().toString());
+  }
+
+  /** Closes once no lease is left, or after the limit: other tasks may still need it to leave. */
+  void closeWhenUnused(Duration limit) {
+    try {
+      service.awaitNoLeases(limit);
+    } catch (InterruptedException _) {
+      Thread.currentThread().interrupt();
+    }
+    ticker.shutdownNow();
+    endpoint.drain(Duration.ofMillis(200));
+  }
+
+  /** Stops at once, as a death would. */
+  @Override
+  public void close() {
+    ticker.shutdownNow();
+    endpoint.close();
+  }
+}

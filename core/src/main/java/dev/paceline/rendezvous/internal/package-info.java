@@ -1,0 +1,8 @@
+/**
+ * The embedded rendezvous, which is not public API. Start at {@link
+ * dev.paceline.rendezvous.internal.Store}.
+ */
+@NullMarked
+package dev.paceline.rendezvous.internal;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,171 @@
+package dev.paceline.rendezvous.internal;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.awaitility.Awaitility.await;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterResolver;
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.ResourceExhaustedException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.rendezvous.Rendezvous;
+import dev.paceline.rendezvous.Snapshot;
+import dev.paceline.rendezvous.internal.wire.Grant;
+import dev.paceline.rendezvous.internal.wire.MeetingGrpc;
+import dev.paceline.rendezvous.internal.wire.Renewal;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Peer;
+import dev.paceline.transport.internal.Streams;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executors;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Test;
+
+class RendezvousTest {
+  private static final Credentials CREDENTIALS = Credentials.fromEnvironment();
+  private static final Duration LONG = Duration.ofMinutes(10);
+  private static final byte[] ONE = {1};
+
+  @AutoClose
+  private final RendezvousServer server = RendezvousServer.start(Address.loopback(0), CREDENTIALS);
+
+  @AutoClose
+  private final Rendezvous client = RendezvousClient.connect(server.address(), CREDENTIALS, LONG);
+
+  @Test
+  void readsByPrefixAndDeletes() {
+    List.of("a/2", "b/1", "a/1", "a").forEach(key -> client.put(key, ONE));
+    client.delete("a/2");
+
+    assertThat(client.read("a/").entries()).extracting(Snapshot.Entry::key).containsExactly("a/1");
+    assertThat(client.read("").revision()).isEqualTo(5);
+  }
+
+  @Test
+  void oneOfManyWinsACompareAndSet() {
+    List<Integer> winners =
+        IntStream.range(0, 20)
+            .parallel()
+            .filter(i -> client.compareAndSet("key", Rendezvous.ABSENT, new byte[] {(byte) i}))
+            .boxed()
+            .toList();
+
+    Snapshot.Entry entry = client.read("key").get("key").orElseThrow();
+    assertThat(winners).containsExactly((int) entry.value()[0]);
+    assertThat(client.compareAndSet("key", entry.revision(), ONE)).isTrue();
+    assertThat(client.compareAndSet("key", entry.revision(), ONE)).isFalse();
+  }
+
+  @Test
+  void aWatchWakesForItsOwnKeysAndOtherwiseTimesOut() {
+    CompletableFuture<Snapshot> watch =
+        CompletableFuture.supplyAsync(() -> client.watch("mine/", 0, LONG));
+    client.put("theirs/key", ONE);
+    assertThat(client.watch("mine/", 0, Duration.ofMillis(100)).entries()).isEmpty();
+
+    client.put("mine/key", ONE);
+
+    assertThat(watch.join().get("mine/key")).isPresent();
+  }
+
+  @Test
+  void aRenewedLeaseOutlivesASilentOneAndEndsWhenClosed() {
+    Rendezvous.Lease renewed = client.lease(Duration.ofSeconds(2));
+    assertThat(renewed.put("renewed", ONE)).isTrue();
+
+    try (Peer frozen = holdWithoutRenewing("silent", Duration.ofMillis(2500))) {
+      await().until(() -> client.read("silent").entries().isEmpty());
+    }
+
+    assertThat(client.read("renewed").entries()).hasSize(1);
+    renewed.close();
+    assertThat(renewed.put("renewed", ONE)).isFalse();
+    await().until(() -> client.read("renewed").entries().isEmpty());
+  }
+
+  @Test
+  void aBrokenConnectionEndsALeaseWithoutWaitingForItsTimeOut() {
+    holdWithoutRenewing("key", LONG).close();
+
+    await().until(() -> client.read("key").entries().isEmpty());
+  }
+
+  @Test
+  void aRestartedServerIsNotTakenForTheOldOne() {
+    Address address = server.address();
+    server.close();
+
+    try (RendezvousServer _ = RendezvousServer.start(address, CREDENTIALS)) {
+      assertThatThrownBy(() -> client.read(""))
+          .isInstanceOf(UnavailableException.class)
+          .hasMessageContaining("rendezvous at " + address);
+    }
+  }
+
+  @Test
+  void sizesAreBounded() {
+    byte[] large = new byte[Store.MAX_ENTRY_BYTES - 8];
+
+    assertThatThrownBy(() -> client.put("a key that does not fit", large))
+        .isInstanceOf(InvalidArgumentException.class);
+    assertThatThrownBy(() -> IntStream.range(0, 65).forEach(i -> client.put("k" + i, large)))
+        .isInstanceOf(ResourceExhaustedException.class);
+  }
+
+  @Test
+  void theChiefHostsItAndOthersMayComeFirst() throws Exception {
+    Address free = server.address();
+    server.close();
+    ClusterSpec cluster =
+        ClusterSpec.builder().job("worker", free.toString(), "127.0.0.1:1").build();
+    assertThatThrownBy(() -> find(cluster, 1, Duration.ZERO))
+        .isInstanceOfSatisfying(
+            UnavailableException.class, e -> assertThat(e.task()).contains(TaskId.worker(0)));
+
+    try (var threads = Executors.newVirtualThreadPerTaskExecutor()) {
+      var early = threads.submit(() -> find(cluster, 1, LONG));
+      try (Rendezvous chief = find(cluster, 0, LONG);
+          Rendezvous chiefAgain = find(cluster, 0, LONG);
+          Rendezvous worker = early.get()) {
+        chief.put("key", ONE);
+        assertThat(worker.read("key").entries()).hasSize(1);
+        assertThat(chiefAgain.read("key").entries()).hasSize(1);
+      }
+    }
+  }
+
+  @Test
+  void aLaunchersRendezvousNeedsNoChief() {
+    ClusterResolver alone = ClusterResolver.of(ClusterSpec.empty());
+    client.put("key", ONE);
+
+    try (Rendezvous found = Discovery.find(alone, server.environment(), CREDENTIALS, LONG)) {
+      assertThat(found.read("key").entries()).hasSize(1);
+    }
+    assertThatThrownBy(() -> Discovery.find(alone, Map.of(), CREDENTIALS, LONG))
+        .hasMessageContaining(Rendezvous.ADDRESS_VARIABLE);
+  }
+
+  private static Rendezvous find(ClusterSpec cluster, int worker, Duration patience) {
+    ClusterResolver resolver = ClusterResolver.of(cluster, TaskId.worker(worker));
+    return Discovery.find(resolver, Map.of(), CREDENTIALS, patience);
+  }
+
+  private Peer holdWithoutRenewing(String key, Duration timeToLive) {
+    Peer peer = Peer.connect(RendezvousServer.NAME, server.address(), CREDENTIALS);
+    CompletableFuture<Grant> grant = new CompletableFuture<>();
+    MeetingGrpc.newStub(peer.channel())
+        .hold(Streams.observer(grant::complete, _ -> {}))
+        .onNext(Renewal.newBuilder().setTimeToLiveMillis(timeToLive.toMillis()).build());
+    var write = RendezvousClient.writing(key, ONE).setLease(grant.join().getLease()).build();
+    assertThat(MeetingGrpc.newBlockingStub(peer.channel()).write(write).getWritten()).isTrue();
+    return peer;
+  }
+}
