@@ -1,0 +1,31 @@
+package dev.paceline.launch.internal;
+
+import dev.paceline.cluster.TaskId;
+import java.util.Optional;
+
+/**
+ * The end of one process.
+ *
+ * @param code its exit code; 128 plus the signal's number if a signal ended it
+ * @param reason one line on the exception that ended its main method, if one did
+ */
+public record Exit(TaskId task, long pid, int code, Optional<String> reason) {
+  /** The code of a failure that a restart would only repeat. */
+  public static final int BAD_INPUT = 2;
+
+  /** The code of a process that Ctrl-C ended. */
+  static final int INTERRUPTED = 130;
+
+  /** Whether the code is one of those that a signal leaves. */
+  public boolean bySignal() {
+    return code > 128 && code < 160;
+  }
+
+  /** Such as "worker:0 was killed by signal 9". */
+  public String describe() {
+    if (reason.isPresent()) {
+      return task + " failed: " + reason.get();
+    }
+    return task + (bySignal() ? " was killed by signal " + (code - 128) : " exited with " + code);
+  }
+}

@@ -1,0 +1,79 @@
+package dev.paceline.launch.internal;
+
+import static java.util.stream.Collectors.joining;
+
+import java.io.File;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+
+/** The command line and environment of a child JVM. */
+final class JvmCommand {
+  private static final List<String> REQUIRED_OPTIONS =
+      List.of(
+          "--add-modules=jdk.incubator.vector",
+          "--enable-native-access=ALL-UNNAMED",
+          "--sun-misc-unsafe-memory-access=allow",
+          "-Dstdout.encoding=UTF-8",
+          "-Dstderr.encoding=UTF-8");
+  private static final List<String> OPTION_VARIABLES =
+      List.of("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS");
+  private static final Pattern COLLECTOR =
+      Pattern.compile("-XX:\\+Use(Serial|Parallel|G1|Z|Shenandoah|Epsilon)GC");
+  private static final Pattern HEAP_SIZE = Pattern.compile("-Xm[sxn]|HeapSize=|RAM\\w*=");
+
+  private JvmCommand() {}
+
+  static ProcessBuilder of(Program program, int computeThreads) {
+    ProcessBuilder builder = new ProcessBuilder();
+    Map<String, String> environment = builder.environment();
+    environment.putAll(program.environment());
+    environment.putIfAbsent("OMP_NUM_THREADS", Integer.toString(computeThreads));
+    // Without these two, DJL contacts a cloud metadata address as it loads.
+    environment.put("DJL_OFFLINE", "true");
+    environment.put("OPT_OUT_TRACKING", "true");
+
+    List<String> command = new ArrayList<>();
+    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    command.addAll(REQUIRED_OPTIONS);
+    command.addAll(memoryOptions(program, environment));
+    command.addAll(program.jvmOptions());
+    command.add("--class-path");
+    command.add(
+        program.classPath().stream().map(Path::toString).collect(joining(File.pathSeparator)));
+    command.add(ChildMain.class.getName());
+    command.add(Long.toString(ProcessHandle.current().pid()));
+    command.add(program.mainClass());
+    command.addAll(program.arguments());
+    return builder.command(command);
+  }
+
+  /** Whether a line of standard error is one that the JVM prints at every start. */
+  static boolean isStartUpNotice(String line) {
+    return line.startsWith("WARNING: Using incubator modules: ")
+        || OPTION_VARIABLES.stream().anyMatch(name -> line.contains("Picked up " + name + ": "));
+  }
+
+  /**
+   * Tasks share the machine, and their large state is off the heap, so each starts small and has no
+   * collector threads. The JVM refuses contradictory options, so ours yield to the user's.
+   */
+  private static List<String> memoryOptions(Program program, Map<String, String> environment) {
+    String chosen =
+        Stream.concat(
+                program.jvmOptions().stream(),
+                OPTION_VARIABLES.stream().map(name -> environment.getOrDefault(name, "")))
+            .collect(joining(" "));
+    List<String> options = new ArrayList<>();
+    if (!COLLECTOR.matcher(chosen).find()) {
+      options.add("-XX:+UseSerialGC");
+    }
+    if (!HEAP_SIZE.matcher(chosen).find()) {
+      options.add("-Xms64m");
+    }
+    return options;
+  }
+}
