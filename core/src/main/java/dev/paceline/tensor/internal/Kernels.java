@@ -7,6 +7,11 @@ import java.lang.foreign.MemorySegment;
 public final class Kernels {
   private Kernels() {}
 
+  /** Whether the Vector API is in use. */
+  public static boolean isVectorized() {
+    return ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
+  }
+
   /** Sets {@code out[i] = a[i] op b[i]}. {@code out} may be {@code a} or {@code b}. */
   public static void combine(
       Combine op, DType dtype, MemorySegment a, MemorySegment b, MemorySegment out) {

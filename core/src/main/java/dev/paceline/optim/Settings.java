@@ -1,0 +1,23 @@
+package dev.paceline.optim;
+
+import dev.paceline.error.InvalidArgumentException;
+
+/** Range checks for hyperparameters. NaN fails them all. */
+final class Settings {
+  private Settings() {}
+
+  /** The upper bound keeps the value finite in float32 arithmetic. */
+  static void requireNonNegative(String name, double value) {
+    require(value >= 0 && value <= Float.MAX_VALUE, name, "finite and at least 0", value);
+  }
+
+  static void requireFraction(String name, double value) {
+    require(value >= 0 && value < 1, name, "at least 0 and less than 1", value);
+  }
+
+  static void require(boolean holds, String name, String expected, Object value) {
+    if (!holds) {
+      throw new InvalidArgumentException(name + " must be " + expected + ", not " + value);
+    }
+  }
+}

@@ -1,0 +1,105 @@
+package dev.paceline.optim.internal;
+
+import static dev.paceline.optim.internal.Coefficients.TINY_DOUBLE;
+import static dev.paceline.optim.internal.Coefficients.TINY_FLOAT;
+
+/** The update rules in plain Java, for a JVM without the Vector API. */
+final class ScalarUpdateLoops implements UpdateLoops {
+  @Override
+  public void descent(Coefficients c, float[] w, float[] g, int count) {
+    float scale = (float) c.gradientScale;
+    float decay = (float) c.coupledDecay;
+    float gradientRate = (float) c.gradientRate;
+    for (int i = 0; i < count; i++) {
+      w[i] -= (g[i] * scale + w[i] * decay) * gradientRate;
+    }
+  }
+
+  @Override
+  public void descent(Coefficients c, double[] w, double[] g, int count) {
+    double scale = c.gradientScale;
+    double decay = c.coupledDecay;
+    double gradientRate = c.gradientRate;
+    for (int i = 0; i < count; i++) {
+      w[i] -= (g[i] * scale + w[i] * decay) * gradientRate;
+    }
+  }
+
+  @Override
+  public void momentum(Coefficients c, float[] w, float[] g, float[] b, int count) {
+    float scale = (float) c.gradientScale;
+    float decay = (float) c.coupledDecay;
+    float beta1 = (float) c.beta1;
+    float stateRate = (float) c.stateRate;
+    float gradientRate = (float) c.gradientRate;
+    for (int i = 0; i < count; i++) {
+      float gradient = g[i] * scale + w[i] * decay;
+      b[i] = flush(b[i] * beta1 + gradient, TINY_FLOAT);
+      w[i] -= b[i] * stateRate + gradient * gradientRate;
+    }
+  }
+
+  @Override
+  public void momentum(Coefficients c, double[] w, double[] g, double[] b, int count) {
+    double scale = c.gradientScale;
+    double decay = c.coupledDecay;
+    double beta1 = c.beta1;
+    double stateRate = c.stateRate;
+    double gradientRate = c.gradientRate;
+    for (int i = 0; i < count; i++) {
+      double gradient = g[i] * scale + w[i] * decay;
+      b[i] = flush(b[i] * beta1 + gradient, TINY_DOUBLE);
+      w[i] -= b[i] * stateRate + gradient * gradientRate;
+    }
+  }
+
+  @Override
+  public void adam(Coefficients c, float[] w, float[] g, float[] m, float[] v, int count) {
+    float scale = (float) c.gradientScale;
+    float decay = (float) c.coupledDecay;
+    float shrink = (float) c.shrink;
+    float beta1 = (float) c.beta1;
+    float gain1 = (float) (1 - c.beta1);
+    float beta2 = (float) c.beta2;
+    float gain2 = (float) (1 - c.beta2);
+    float rootCorrection = (float) c.rootCorrection;
+    float epsilon = (float) c.epsilon;
+    float stateRate = (float) c.stateRate;
+    for (int i = 0; i < count; i++) {
+      float gradient = g[i] * scale + w[i] * decay;
+      m[i] = flush(m[i] * beta1 + gradient * gain1, TINY_FLOAT);
+      v[i] = flush(v[i] * beta2 + gradient * gain2 * gradient, Float.MIN_NORMAL);
+      float denominator = (float) Math.sqrt(v[i]) * rootCorrection + epsilon;
+      w[i] = w[i] * shrink - m[i] * stateRate / denominator;
+    }
+  }
+
+  @Override
+  public void adam(Coefficients c, double[] w, double[] g, double[] m, double[] v, int count) {
+    double scale = c.gradientScale;
+    double decay = c.coupledDecay;
+    double shrink = c.shrink;
+    double beta1 = c.beta1;
+    double gain1 = (1 - c.beta1);
+    double beta2 = c.beta2;
+    double gain2 = (1 - c.beta2);
+    double rootCorrection = c.rootCorrection;
+    double epsilon = c.epsilon;
+    double stateRate = c.stateRate;
+    for (int i = 0; i < count; i++) {
+      double gradient = g[i] * scale + w[i] * decay;
+      m[i] = flush(m[i] * beta1 + gradient * gain1, TINY_DOUBLE);
+      v[i] = flush(v[i] * beta2 + gradient * gain2 * gradient, Double.MIN_NORMAL);
+      double denominator = Math.sqrt(v[i]) * rootCorrection + epsilon;
+      w[i] = w[i] * shrink - m[i] * stateRate / denominator;
+    }
+  }
+
+  private static float flush(float value, float threshold) {
+    return Math.abs(value) < threshold ? 0 : value;
+  }
+
+  private static double flush(double value, double threshold) {
+    return Math.abs(value) < threshold ? 0 : value;
+  }
+}

@@ -1,0 +1,129 @@
+package dev.paceline.optim.internal;
+
+import static dev.paceline.optim.internal.Coefficients.TINY_DOUBLE;
+import static dev.paceline.optim.internal.Coefficients.TINY_FLOAT;
+
+import jdk.incubator.vector.DoubleVector;
+import jdk.incubator.vector.FloatVector;
+import jdk.incubator.vector.VectorSpecies;
+
+/**
+ * The update rules on the Vector API. No vector crosses a method boundary here, since one that the
+ * JIT declined to inline would allocate it.
+ */
+final class VectorUpdateLoops implements UpdateLoops {
+  private static final VectorSpecies<Float> FLOATS = FloatVector.SPECIES_PREFERRED;
+  private static final VectorSpecies<Double> DOUBLES = DoubleVector.SPECIES_PREFERRED;
+
+  @Override
+  public void descent(Coefficients c, float[] w, float[] g, int count) {
+    float scale = (float) c.gradientScale;
+    float decay = (float) c.coupledDecay;
+    float gradientRate = (float) c.gradientRate;
+    for (int i = 0; i < count; i += FLOATS.length()) {
+      var weight = FloatVector.fromArray(FLOATS, w, i);
+      var gradient = FloatVector.fromArray(FLOATS, g, i).mul(scale).add(weight.mul(decay));
+      weight.sub(gradient.mul(gradientRate)).intoArray(w, i);
+    }
+  }
+
+  @Override
+  public void descent(Coefficients c, double[] w, double[] g, int count) {
+    double scale = c.gradientScale;
+    double decay = c.coupledDecay;
+    double gradientRate = c.gradientRate;
+    for (int i = 0; i < count; i += DOUBLES.length()) {
+      var weight = DoubleVector.fromArray(DOUBLES, w, i);
+      var gradient = DoubleVector.fromArray(DOUBLES, g, i).mul(scale).add(weight.mul(decay));
+      weight.sub(gradient.mul(gradientRate)).intoArray(w, i);
+    }
+  }
+
+  @Override
+  public void momentum(Coefficients c, float[] w, float[] g, float[] b, int count) {
+    float scale = (float) c.gradientScale;
+    float decay = (float) c.coupledDecay;
+    float beta1 = (float) c.beta1;
+    float stateRate = (float) c.stateRate;
+    float gradientRate = (float) c.gradientRate;
+    for (int i = 0; i < count; i += FLOATS.length()) {
+      var weight = FloatVector.fromArray(FLOATS, w, i);
+      var gradient = FloatVector.fromArray(FLOATS, g, i).mul(scale).add(weight.mul(decay));
+      var velocity = FloatVector.fromArray(FLOATS, b, i).mul(beta1).add(gradient);
+      velocity = velocity.blend(0f, velocity.abs().lt(TINY_FLOAT));
+      velocity.intoArray(b, i);
+      weight.sub(velocity.mul(stateRate).add(gradient.mul(gradientRate))).intoArray(w, i);
+    }
+  }
+
+  @Override
+  public void momentum(Coefficients c, double[] w, double[] g, double[] b, int count) {
+    double scale = c.gradientScale;
+    double decay = c.coupledDecay;
+    double beta1 = c.beta1;
+    double stateRate = c.stateRate;
+    double gradientRate = c.gradientRate;
+    for (int i = 0; i < count; i += DOUBLES.length()) {
+      var weight = DoubleVector.fromArray(DOUBLES, w, i);
+      var gradient = DoubleVector.fromArray(DOUBLES, g, i).mul(scale).add(weight.mul(decay));
+      var velocity = DoubleVector.fromArray(DOUBLES, b, i).mul(beta1).add(gradient);
+      velocity = velocity.blend(0d, velocity.abs().lt(TINY_DOUBLE));
+      velocity.intoArray(b, i);
+      weight.sub(velocity.mul(stateRate).add(gradient.mul(gradientRate))).intoArray(w, i);
+    }
+  }
+
+  @Override
+  public void adam(Coefficients c, float[] w, float[] g, float[] m, float[] v, int count) {
+    float scale = (float) c.gradientScale;
+    float decay = (float) c.coupledDecay;
+    float shrink = (float) c.shrink;
+    float beta1 = (float) c.beta1;
+    float gain1 = (float) (1 - c.beta1);
+    float beta2 = (float) c.beta2;
+    float gain2 = (float) (1 - c.beta2);
+    float rootCorrection = (float) c.rootCorrection;
+    float epsilon = (float) c.epsilon;
+    float stateRate = (float) c.stateRate;
+    for (int i = 0; i < count; i += FLOATS.length()) {
+      var weight = FloatVector.fromArray(FLOATS, w, i);
+      var gradient = FloatVector.fromArray(FLOATS, g, i).mul(scale).add(weight.mul(decay));
+      var mean = FloatVector.fromArray(FLOATS, m, i).mul(beta1).add(gradient.mul(gain1));
+      var square = FloatVector.fromArray(FLOATS, v, i).mul(beta2);
+      square = square.add(gradient.mul(gain2).mul(gradient));
+      mean = mean.blend(0f, mean.abs().lt(TINY_FLOAT));
+      square = square.blend(0f, square.lt(Float.MIN_NORMAL));
+      mean.intoArray(m, i);
+      square.intoArray(v, i);
+      var denominator = square.sqrt().mul(rootCorrection).add(epsilon);
+      weight.mul(shrink).sub(mean.mul(stateRate).div(denominator)).intoArray(w, i);
+    }
+  }
+
+  @Override
+  public void adam(Coefficients c, double[] w, double[] g, double[] m, double[] v, int count) {
+    double scale = c.gradientScale;
+    double decay = c.coupledDecay;
+    double shrink = c.shrink;
+    double beta1 = c.beta1;
+    double gain1 = (1 - c.beta1);
+    double beta2 = c.beta2;
+    double gain2 = (1 - c.beta2);
+    double rootCorrection = c.rootCorrection;
+    double epsilon = c.epsilon;
+    double stateRate = c.stateRate;
+    for (int i = 0; i < count; i += DOUBLES.length()) {
+      var weight = DoubleVector.fromArray(DOUBLES, w, i);
+      var gradient = DoubleVector.fromArray(DOUBLES, g, i).mul(scale).add(weight.mul(decay));
+      var mean = DoubleVector.fromArray(DOUBLES, m, i).mul(beta1).add(gradient.mul(gain1));
+      var square = DoubleVector.fromArray(DOUBLES, v, i).mul(beta2);
+      square = square.add(gradient.mul(gain2).mul(gradient));
+      mean = mean.blend(0d, mean.abs().lt(TINY_DOUBLE));
+      square = square.blend(0d, square.lt(Double.MIN_NORMAL));
+      mean.intoArray(m, i);
+      square.intoArray(v, i);
+      var denominator = square.sqrt().mul(rootCorrection).add(epsilon);
+      weight.mul(shrink).sub(mean.mul(stateRate).div(denominator)).intoArray(w, i);
+    }
+  }
+}
