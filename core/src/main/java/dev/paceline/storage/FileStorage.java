@@ -1,0 +1,206 @@
+package dev.paceline.storage;
+
+import static java.nio.file.StandardCopyOption.ATOMIC_MOVE;
+import static java.nio.file.StandardOpenOption.CREATE_NEW;
+import static java.nio.file.StandardOpenOption.READ;
+import static java.nio.file.StandardOpenOption.WRITE;
+
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.error.PacelineException;
+import java.io.BufferedOutputStream;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.net.URI;
+import java.nio.channels.Channels;
+import java.nio.channels.ClosedByInterruptException;
+import java.nio.channels.FileChannel;
+import java.nio.file.AccessDeniedException;
+import java.nio.file.FileAlreadyExistsException;
+import java.nio.file.FileSystemException;
+import java.nio.file.FileVisitOption;
+import java.nio.file.FileVisitResult;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.nio.file.SimpleFileVisitor;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.ThreadLocalRandom;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** The {@code file:} scheme. A put writes a hidden draft, syncs it and moves it into place. */
+final class FileStorage implements Storage {
+  private static final Logger LOG = LoggerFactory.getLogger(FileStorage.class);
+  private static final String DRAFT_PREFIX = ".paceline-draft-";
+  private static final int WRITE_BUFFER_BYTES = 64 << 10;
+
+  @Override
+  public String scheme() {
+    return "file";
+  }
+
+  @Override
+  public StoredFile open(URI file) {
+    Path path = path(file);
+    try {
+      BasicFileAttributes attributes = Files.readAttributes(path, BasicFileAttributes.class);
+      if (!attributes.isRegularFile()) {
+        throw notAFile(path);
+      }
+      return new LocalFile(path);
+    } catch (IOException e) {
+      throw failure("read", path, e);
+    }
+  }
+
+  @Override
+  public void put(URI file, Content content) {
+    Path path = path(file);
+    Path folder = path.getParent();
+    if (folder == null || Files.isDirectory(path)) {
+      throw notAFile(path);
+    }
+    Path draft =
+        folder.resolve(DRAFT_PREFIX + Long.toHexString(ThreadLocalRandom.current().nextLong()));
+    try {
+      createFolder(folder);
+      write(draft, content);
+      Files.move(draft, path, ATOMIC_MOVE);
+      syncEntries(folder);
+    } catch (IOException e) {
+      throw failure("write", path, e);
+    } finally {
+      discard(draft);
+    }
+  }
+
+  @Override
+  public List<URI> list(URI folder) {
+    Path root = path(folder);
+    if (!Files.isDirectory(root)) {
+      return List.of();
+    }
+    List<URI> files = new ArrayList<>();
+    var collector =
+        new SimpleFileVisitor<Path>() {
+          @Override
+          public FileVisitResult visitFile(Path file, BasicFileAttributes attributes) {
+            if (attributes.isRegularFile() && !isDraft(file)) {
+              files.add(file.toUri());
+            }
+            return FileVisitResult.CONTINUE;
+          }
+
+          @Override
+          public FileVisitResult visitFileFailed(Path file, IOException e) throws IOException {
+            if (e instanceof NoSuchFileException) {
+              return FileVisitResult.CONTINUE; // Deleted or moved while we were listing.
+            }
+            throw e;
+          }
+        };
+    try {
+      Files.walkFileTree(root, Set.of(FileVisitOption.FOLLOW_LINKS), Integer.MAX_VALUE, collector);
+    } catch (IOException e) {
+      throw failure("list", root, e);
+    }
+    return files.stream().sorted().toList();
+  }
+
+  @Override
+  public void delete(URI file) {
+    Path path = path(file);
+    if (Files.isDirectory(path)) {
+      throw notAFile(path);
+    }
+    try {
+      Files.deleteIfExists(path);
+    } catch (IOException e) {
+      throw failure("delete", path, e);
+    }
+  }
+
+  static PacelineException failure(String verb, Path path, IOException cause) {
+    String prefix = "cannot " + verb + " " + path + ": ";
+    return switch (cause) {
+      case NoSuchFileException _ -> new NotFoundException(prefix + "no such file", cause);
+      case ClosedByInterruptException _ -> new CancelledException(prefix + "interrupted", cause);
+      default -> new FailedPreconditionException(prefix + reason(cause), cause);
+    };
+  }
+
+  private static String reason(IOException cause) {
+    return switch (cause) {
+      case AccessDeniedException _ -> "permission denied";
+      case FileAlreadyExistsException e -> e.getFile() + " is not a folder";
+      case FileSystemException e when e.getReason() != null -> e.getReason();
+      default -> Objects.requireNonNullElse(cause.getMessage(), cause.toString());
+    };
+  }
+
+  private static void write(Path draft, Content content) throws IOException {
+    try (FileChannel channel = FileChannel.open(draft, CREATE_NEW, WRITE)) {
+      OutputStream out =
+          new BufferedOutputStream(Channels.newOutputStream(channel), WRITE_BUFFER_BYTES) {
+            @Override
+            public void close() throws IOException {
+              flush(); // The channel has yet to be synced.
+            }
+          };
+      content.writeTo(out);
+      out.flush();
+      channel.force(true);
+    }
+  }
+
+  /** Creates a folder and its parents so that they too survive a power cut. */
+  private static void createFolder(Path folder) throws IOException {
+    Path parent = folder.getParent();
+    if (parent != null && !Files.isDirectory(folder)) {
+      createFolder(parent);
+      Files.createDirectories(folder);
+      syncEntries(parent);
+    }
+  }
+
+  private static void syncEntries(Path folder) {
+    try (FileChannel channel = FileChannel.open(folder, READ)) {
+      channel.force(true);
+    } catch (IOException e) {
+      LOG.debug("Cannot sync {}; Windows and some network file systems never can", folder, e);
+    }
+  }
+
+  private static void discard(Path draft) {
+    try {
+      Files.deleteIfExists(draft);
+    } catch (IOException e) {
+      LOG.debug("Cannot remove {}", draft, e);
+    }
+  }
+
+  private static boolean isDraft(Path file) {
+    return String.valueOf(file.getFileName()).startsWith(DRAFT_PREFIX);
+  }
+
+  private static InvalidArgumentException notAFile(Path path) {
+    return new InvalidArgumentException(
+        path + (Files.isDirectory(path) ? " is a folder, not a file" : " is not a regular file"));
+  }
+
+  private static Path path(URI location) {
+    try {
+      return Path.of(location);
+    } catch (IllegalArgumentException e) {
+      throw new InvalidArgumentException(
+          location + " is not of the form file:///absolute/path: " + e.getMessage(), e);
+    }
+  }
+}

@@ -1,0 +1,77 @@
+package dev.paceline.storage;
+
+import dev.paceline.error.InvalidArgumentException;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.net.URI;
+import java.util.List;
+import java.util.ServiceLoader;
+import java.util.StringJoiner;
+
+/**
+ * The files of one URI scheme. It asks only for what an object store can do, so there is no rename
+ * and no append.
+ *
+ * <p>{@code file:} is built in. To add a scheme, implement this interface and register the class
+ * with {@link ServiceLoader}. Implementations are thread-safe, and report failures as a {@link
+ * dev.paceline.error.PacelineException} that names the file.
+ */
+public interface Storage {
+  /** Returns the storage that serves a location's scheme. */
+  static Storage of(URI location) {
+    String scheme = location.getScheme();
+    if (scheme == null) {
+      throw new InvalidArgumentException(
+          location + " has no scheme; for a local file, use Path.toUri()");
+    }
+    Storage files = new FileStorage();
+    if (files.scheme().equalsIgnoreCase(scheme)) {
+      return files;
+    }
+    StringJoiner known = new StringJoiner(", ").add(files.scheme());
+    for (Storage storage : ServiceLoader.load(Storage.class)) {
+      if (storage.scheme().equalsIgnoreCase(scheme)) {
+        return storage;
+      }
+      known.add(storage.scheme());
+    }
+    throw new InvalidArgumentException(
+        "%s: no storage serves the scheme '%s' (known: %s)".formatted(location, scheme, known));
+  }
+
+  /** How messages name a location: a local file by its path, anything else by its URI. */
+  static String describe(URI location) {
+    boolean local =
+        "file".equalsIgnoreCase(location.getScheme()) && location.getAuthority() == null;
+    return local && location.getPath() != null ? location.getPath() : location.toString();
+  }
+
+  /** The URI scheme that this storage serves, such as {@code s3}. */
+  String scheme();
+
+  /**
+   * Opens a file for reading.
+   *
+   * @throws dev.paceline.error.NotFoundException if there is no such file
+   */
+  StoredFile open(URI file);
+
+  /**
+   * Creates or replaces a file, all or nothing: a reader sees the earlier file or the whole new
+   * one, even if the content throws or the process dies. The file is durable when this returns.
+   */
+  void put(URI file, Content content);
+
+  /** Returns the files at any depth below a folder, sorted; none if there is no such folder. */
+  List<URI> list(URI folder);
+
+  /** Deletes a file, if it exists. */
+  void delete(URI file);
+
+  /** The bytes of a file that is being put. */
+  @FunctionalInterface
+  interface Content {
+    /** Writes the whole file. The stream need not be closed. */
+    void writeTo(OutputStream out) throws IOException;
+  }
+}

@@ -1,0 +1,25 @@
+package dev.paceline.storage;
+
+import java.io.InputStream;
+import java.lang.foreign.MemorySegment;
+
+/** A file that is open for reading. Several threads may read it at once. */
+public interface StoredFile extends AutoCloseable {
+  /** The length in bytes when the file was opened. */
+  long size();
+
+  /**
+   * Fills {@code target} with the bytes that start at {@code offset}.
+   *
+   * @throws dev.paceline.error.DataLossException if the file ends first
+   */
+  void read(long offset, MemorySegment target);
+
+  /** Returns an unbuffered stream from the first byte. Closing it leaves this file open. */
+  default InputStream stream() {
+    return new RangeStream(this);
+  }
+
+  @Override
+  void close();
+}

@@ -1,0 +1,5 @@
+/** Files by URI. Start at {@link dev.paceline.storage.Storage}. */
+@NullMarked
+package dev.paceline.storage;
+
+import org.jspecify.annotations.NullMarked;
