@@ -1,0 +1,126 @@
+package dev.paceline.data;
+
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.SequencedMap;
+import org.jspecify.annotations.Nullable;
+
+/** Reads records across splits, keeping recent splits open and a shuffle's window in memory. */
+final class RecordReader implements AutoCloseable {
+  static final int MAX_OPEN_SPLITS = 64;
+
+  /** A window need not start or end where a block does. */
+  private static final int STRADDLING_BLOCKS = 2;
+
+  private final Records records;
+  private final SequencedMap<Integer, Source.Reader> openSplits = leastRecentFirst();
+  private final SequencedMap<Long, Batch> blocks = leastRecentFirst();
+  private @Nullable Batch firstRead;
+  private boolean closed;
+
+  RecordReader(Records records) {
+    this.records = records;
+    if (records.count() > 0) {
+      // Opening may fail or be slow, and the first step is a worse time for either.
+      open(records.splitOf(0));
+    }
+  }
+
+  /** Reads consecutive records, at least one. */
+  synchronized Batch range(long from, long to) {
+    checkOpen();
+    List<Batch> pieces = new ArrayList<>();
+    long next = from;
+    for (int split = records.splitOf(from); next < to; split++) {
+      long end = Math.min(to, records.start(split + 1));
+      pieces.add(readSplit(split, next - records.start(split), end - records.start(split)));
+      next = end;
+    }
+    return Rows.concat(pieces);
+  }
+
+  /** Reads scattered records, at least one, through the blocks that hold them. */
+  Batch gather(long[] indices, Shuffle shuffle) {
+    Batch[] holders = new Batch[indices.length];
+    int[] rows = new int[indices.length];
+    synchronized (this) {
+      checkOpen();
+      for (int i = 0; i < indices.length; i++) {
+        holders[i] = block(indices[i] / shuffle.blockExamples(), shuffle);
+        rows[i] = (int) (indices[i] % shuffle.blockExamples());
+      }
+    }
+    return Rows.gather(holders, rows);
+  }
+
+  @Override
+  public synchronized void close() {
+    closed = true;
+    blocks.clear();
+    firstRead = null;
+    closeSplits();
+  }
+
+  private void closeSplits() {
+    if (!openSplits.isEmpty()) {
+      try (Source.Reader _ = openSplits.pollFirstEntry().getValue()) {
+        closeSplits(); // One split that fails to close leaves no other open.
+      }
+    }
+  }
+
+  private Batch block(long number, Shuffle shuffle) {
+    Batch block = blocks.get(number);
+    if (block == null) {
+      if (blocks.size() - STRADDLING_BLOCKS >= shuffle.windowBlocks()) {
+        blocks.pollFirstEntry();
+      }
+      long from = number * shuffle.blockExamples();
+      block = range(from, from + Math.min(shuffle.blockExamples(), records.count() - from));
+      blocks.put(number, block);
+    }
+    return block;
+  }
+
+  private Batch readSplit(int split, long from, long to) {
+    Batch batch = open(split).read(from, to);
+    if (batch.size() != to - from) {
+      throw new InvalidArgumentException(
+          "%s gave %d records when asked for the %d from %d"
+              .formatted(records.split(split), batch.size(), to - from, from));
+    }
+    if (firstRead == null) {
+      firstRead = batch;
+    } else if (!Rows.haveSameColumns(firstRead, batch)) {
+      throw new InvalidArgumentException(
+          "%s gave %s, which does not match the earlier %s"
+              .formatted(records.split(split), batch, firstRead));
+    }
+    return batch;
+  }
+
+  private Source.Reader open(int split) {
+    Source.Reader reader = openSplits.get(split);
+    if (reader == null) {
+      if (openSplits.size() == MAX_OPEN_SPLITS) {
+        openSplits.pollFirstEntry().getValue().close();
+      }
+      reader = records.split(split).open();
+      openSplits.put(split, reader);
+    }
+    return reader;
+  }
+
+  private void checkOpen() {
+    if (closed) {
+      throw new FailedPreconditionException("this dataset reader is closed");
+    }
+  }
+
+  private static <K, V> SequencedMap<K, V> leastRecentFirst() {
+    return new LinkedHashMap<>(16, 0.75f, /* accessOrder= */ true);
+  }
+}

@@ -1,0 +1,90 @@
+package dev.paceline.data;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.function.Function;
+import java.util.stream.IntStream;
+
+/** Builds a batch from the rows of others, which must all have the same columns. */
+final class Rows {
+  private Rows() {}
+
+  static Batch concat(List<Batch> pieces) {
+    if (pieces.size() == 1) {
+      return pieces.getFirst();
+    }
+    return assemble(
+        pieces.getFirst(),
+        pieces.stream().mapToInt(Batch::size).sum(),
+        column -> Tensor.concat(0, pieces.stream().map(column).toList()),
+        name -> pieces.stream().flatMap(p -> each(p.idLists(name)).stream()).toList());
+  }
+
+  /** Example i of the result is row {@code rows[i]} of {@code holders[i]}. */
+  static Batch gather(Batch[] holders, int[] rows) {
+    return assemble(
+        holders[0],
+        rows.length,
+        column -> gather(holders, rows, column),
+        name ->
+            IntStream.range(0, rows.length)
+                .mapToObj(i -> holders[i].idLists(name).get(rows[i]))
+                .toList());
+  }
+
+  static boolean haveSameColumns(Batch a, Batch b) {
+    return a.names().equals(b.names())
+        && a.idListNames().equals(b.idListNames())
+        && a.weights().isPresent() == b.weights().isPresent()
+        && a.names().stream().allMatch(name -> haveSameRowType(a.get(name), b.get(name)));
+  }
+
+  static void checkRange(int from, int to, int size) {
+    if (from < 0 || from > to || to > size) {
+      throw new InvalidArgumentException(
+          "examples %d to %d are not within the %d there are".formatted(from, to, size));
+    }
+  }
+
+  private static Batch assemble(
+      Batch template,
+      int size,
+      Function<Function<Batch, Tensor>, Tensor> joinTensors,
+      Function<String, List<long[]>> joinLists) {
+    return new Batch(
+        size,
+        Batch.byName(template.names(), name -> joinTensors.apply(batch -> batch.get(name))),
+        Batch.byName(template.idListNames(), name -> IdLists.of(joinLists.apply(name))),
+        template.weights().isEmpty() ? null : joinTensors.apply(b -> b.weights().orElseThrow()));
+  }
+
+  private static Tensor gather(Batch[] holders, int[] rows, Function<Batch, Tensor> column) {
+    Tensor first = column.apply(holders[0]);
+    if (first.dtype() == DType.STRING) {
+      return Tensor.concat(
+          0,
+          IntStream.range(0, rows.length)
+              .mapToObj(i -> column.apply(holders[i]).slice(rows[i], rows[i] + 1L))
+              .toList());
+    }
+    long rowBytes = first.byteSize() / holders[0].size();
+    MemorySegment target = TensorMemory.allocate(rowBytes * rows.length);
+    for (int i = 0; i < rows.length; i++) {
+      MemorySegment source = TensorMemory.bytes(column.apply(holders[i]));
+      MemorySegment.copy(source, rows[i] * rowBytes, target, i * rowBytes, rowBytes);
+    }
+    return TensorMemory.wrap(first.dtype(), first.shape().withDim(0, rows.length), target);
+  }
+
+  private static List<long[]> each(IdLists lists) {
+    return IntStream.range(0, lists.size()).mapToObj(lists::get).toList();
+  }
+
+  private static boolean haveSameRowType(Tensor a, Tensor b) {
+    return a.dtype() == b.dtype() && a.shape().withDim(0, 0).equals(b.shape().withDim(0, 0));
+  }
+}

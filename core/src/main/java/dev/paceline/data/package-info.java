@@ -1,0 +1,5 @@
+/** Batches of examples, addressed by index. Start at {@link dev.paceline.data.Dataset}. */
+@NullMarked
+package dev.paceline.data;
+
+import org.jspecify.annotations.NullMarked;
