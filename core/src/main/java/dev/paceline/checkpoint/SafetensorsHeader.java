@@ -1,0 +1,133 @@
+package dev.paceline.checkpoint;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Comparator.comparing;
+
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonGenerator;
+import dev.paceline.error.InternalException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import java.io.IOException;
+import java.io.StringWriter;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+
+/**
+ * What a safetensors file says about itself.
+ *
+ * <pre>
+ * | N, 8 bytes, little-endian | N bytes of JSON | the tensors' bytes, end to end |
+ * </pre>
+ *
+ * @param entries the tensors, in the order of their bytes
+ */
+record SafetensorsHeader(List<Entry> entries, Map<String, String> metadata) {
+  static final String METADATA = "__metadata__";
+  static final int MAX_JSON_BYTES = 100_000_000;
+
+  /** A tensor, and where its bytes lie, counted from the end of the JSON. */
+  record Entry(String name, StoredType type, Shape shape, long begin, long end) {}
+
+  /** The format's names for our types. Wider ones are written first, which aligns every tensor. */
+  enum StoredType {
+    I64(DType.INT64),
+    F64(DType.FLOAT64),
+    F32(DType.FLOAT32),
+    I32(DType.INT32),
+    BF16(DType.BFLOAT16),
+    F16(DType.FLOAT16),
+    U8(DType.UINT8),
+    BOOL(DType.BOOL);
+
+    final DType dtype;
+
+    StoredType(DType dtype) {
+      this.dtype = dtype;
+    }
+  }
+
+  static SafetensorsHeader describing(Map<String, Tensor> tensors, Map<String, String> metadata) {
+    if (tensors.containsKey(METADATA)) {
+      throw new InvalidArgumentException("safetensors reserves the name " + METADATA);
+    }
+    List<Map.Entry<String, Tensor>> ordered = new ArrayList<>(new TreeMap<>(tensors).entrySet());
+    ordered.sort(comparing(SafetensorsHeader::typeOf));
+    List<Entry> entries = new ArrayList<>();
+    long begin = 0;
+    for (Map.Entry<String, Tensor> named : ordered) {
+      long end = begin + named.getValue().byteSize();
+      entries.add(new Entry(named.getKey(), typeOf(named), named.getValue().shape(), begin, end));
+      begin = end;
+    }
+    return new SafetensorsHeader(entries, new TreeMap<>(Map.copyOf(metadata)));
+  }
+
+  long dataBytes() {
+    return entries.isEmpty() ? 0 : entries.getLast().end();
+  }
+
+  /** The bytes that precede the tensors'. */
+  byte[] encode() {
+    String text = toJson();
+    if (!UTF_8.newEncoder().canEncode(text)) {
+      throw new InvalidArgumentException("a name or a metadata value is not valid Unicode");
+    }
+    byte[] json = text.getBytes(UTF_8);
+    if (json.length > MAX_JSON_BYTES) {
+      throw new InvalidArgumentException(
+          "the names and metadata take %d bytes, but safetensors allows %d"
+              .formatted(json.length, MAX_JSON_BYTES));
+    }
+    int padded = Math.ceilDiv(json.length, Long.BYTES) * Long.BYTES;
+    byte[] bytes = new byte[Long.BYTES + padded];
+    Arrays.fill(bytes, (byte) ' ');
+    ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN).putLong(padded).put(json);
+    return bytes;
+  }
+
+  private String toJson() {
+    StringWriter text = new StringWriter();
+    try (JsonGenerator json = new JsonFactory().createGenerator(text)) {
+      json.writeStartObject();
+      if (!metadata.isEmpty()) {
+        json.writeObjectFieldStart(METADATA);
+        for (Map.Entry<String, String> item : metadata.entrySet()) {
+          json.writeStringField(item.getKey(), item.getValue());
+        }
+        json.writeEndObject();
+      }
+      for (Entry entry : entries) {
+        json.writeObjectFieldStart(entry.name());
+        json.writeStringField("dtype", entry.type().name());
+        json.writeFieldName("shape");
+        json.writeArray(entry.shape().toArray(), 0, entry.shape().rank());
+        json.writeFieldName("data_offsets");
+        json.writeArray(new long[] {entry.begin(), entry.end()}, 0, 2);
+        json.writeEndObject();
+      }
+      json.writeEndObject();
+    } catch (IOException e) {
+      throw new InternalException("cannot write JSON to a string", e);
+    }
+    return text.toString();
+  }
+
+  private static StoredType typeOf(Map.Entry<String, Tensor> named) {
+    DType dtype = named.getValue().dtype();
+    for (StoredType type : StoredType.values()) {
+      if (type.dtype == dtype) {
+        return type;
+      }
+    }
+    throw new InvalidArgumentException(
+        "safetensors cannot hold the " + dtype + " tensor '" + named.getKey() + "'");
+  }
+}
