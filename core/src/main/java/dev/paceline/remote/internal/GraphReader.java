@@ -1,0 +1,73 @@
+package dev.paceline.remote.internal;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.ObjectInputStream;
+import java.io.ObjectStreamClass;
+import java.lang.reflect.Modifier;
+import java.lang.reflect.Proxy;
+import java.util.function.UnaryOperator;
+import org.jspecify.annotations.Nullable;
+
+/** Reads what {@link GraphWriter} wrote. */
+final class GraphReader extends ObjectInputStream {
+  private final Payload payload;
+  private final ClassLoader loader;
+  private final UnaryOperator<Object> resolve;
+
+  GraphReader(Payload payload, InputStream in, ClassLoader loader, UnaryOperator<Object> resolve)
+      throws IOException {
+    super(in);
+    this.payload = payload;
+    this.loader = loader;
+    this.resolve = resolve;
+    enableResolveObject(true);
+  }
+
+  /** Classes are looked up afresh: the JVM already remembers, in each loader, what it found. */
+  @Override
+  protected ObjectStreamClass readClassDescriptor() throws IOException {
+    String name = readUTF();
+    Class<?> primitive = Class.forPrimitiveName(name);
+    Class<?> type = primitive != null ? primitive : load(name);
+    if (readInt() != Anatomy.of(type).fingerprint()) {
+      throw Codec.differs(type);
+    }
+    return ObjectStreamClass.lookupAny(type);
+  }
+
+  @Override
+  protected Class<?> resolveClass(ObjectStreamClass descriptor) {
+    return descriptor.forClass();
+  }
+
+  @Override
+  protected Class<?> resolveProxyClass(String[] names) {
+    Class<?>[] interfaces = new Class<?>[names.length];
+    ClassLoader definer = loader;
+    for (int i = 0; i < names.length; i++) {
+      interfaces[i] = load(names[i]);
+      if (!Modifier.isPublic(interfaces[i].getModifiers())) {
+        definer = interfaces[i].getClassLoader();
+      }
+    }
+    return Proxy.newProxyInstance(definer, interfaces, (_, _, _) -> null).getClass();
+  }
+
+  @Override
+  protected @Nullable Object resolveObject(@Nullable Object read) throws IOException {
+    Object value = read instanceof StandIn standIn ? standIn.original(payload) : read;
+    return value == null ? null : resolve.apply(value);
+  }
+
+  /** Throws an error that the stream lets through; it would wrap the checked one and read on. */
+  private Class<?> load(String name) {
+    try {
+      return Class.forName(name, false, loader);
+    } catch (ClassNotFoundException e) {
+      var error = new NoClassDefFoundError(name);
+      error.initCause(e);
+      throw error;
+    }
+  }
+}
