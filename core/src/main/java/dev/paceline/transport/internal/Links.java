@@ -3,12 +3,12 @@ package dev.paceline.transport.internal;
 import dev.paceline.cluster.Address;
 import dev.paceline.error.UnauthenticatedException;
 import dev.paceline.transport.Credentials;
+import java.io.Closeable;
 import java.io.EOFException;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.net.StandardSocketOptions;
 import java.nio.ByteBuffer;
-import java.nio.channels.Channel;
 import java.nio.channels.SocketChannel;
 import java.time.Duration;
 
@@ -75,7 +75,7 @@ public final class Links {
   }
 
   /** Closes a channel that is being given up, where a failure to close changes nothing. */
-  public static void closeQuietly(Channel channel) {
+  public static void closeQuietly(Closeable channel) {
     try {
       channel.close();
     } catch (IOException _) {

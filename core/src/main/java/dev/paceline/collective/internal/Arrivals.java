@@ -1,0 +1,66 @@
+package dev.paceline.collective.internal;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import dev.paceline.collective.internal.wire.LinkHello;
+import dev.paceline.transport.internal.Links;
+import java.nio.channels.SocketChannel;
+import java.time.Duration;
+import java.util.LinkedHashMap;
+import java.util.SequencedMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Links that peers have dialled, kept until this task connects to the same group: a peer may hear
+ * of a group first. Those that are never claimed make way for later ones.
+ */
+final class Arrivals {
+  private static final int CAPACITY = 4096;
+
+  record Arrival(LinkHello hello, SocketChannel socket, long nanos) {}
+
+  private record Key(String group, String task, long incarnation) {}
+
+  private final Duration shelfLife;
+  private final SequencedMap<Key, Arrival> waiting = new LinkedHashMap<>();
+  private boolean closed;
+
+  Arrivals(Duration shelfLife) {
+    this.shelfLife = shelfLife;
+  }
+
+  synchronized void add(LinkHello hello, SocketChannel socket) {
+    if (closed) {
+      Links.closeQuietly(socket);
+      return;
+    }
+    Key key = new Key(hello.getGroup(), hello.getFromTask(), hello.getFromIncarnation());
+    long now = System.nanoTime();
+    Arrival replaced = waiting.putLast(key, new Arrival(hello, socket, now));
+    if (replaced != null) {
+      Links.closeQuietly(replaced.socket());
+    }
+    while (waiting.size() > CAPACITY
+        || now - waiting.firstEntry().getValue().nanos() > shelfLife.toNanos()) {
+      Links.closeQuietly(waiting.pollFirstEntry().getValue().socket());
+    }
+    notifyAll();
+  }
+
+  /** Takes this member's link for this group, waiting for it for up to {@code patience}. */
+  synchronized @Nullable Arrival claim(String group, Member from, Duration patience)
+      throws InterruptedException {
+    Key key = new Key(group, from.task().toString(), from.incarnation());
+    long deadline = System.nanoTime() + patience.toNanos();
+    while (!waiting.containsKey(key) && deadline - System.nanoTime() > 0) {
+      NANOSECONDS.timedWait(this, deadline - System.nanoTime());
+    }
+    return waiting.remove(key);
+  }
+
+  synchronized void close() {
+    closed = true;
+    waiting.values().forEach(arrival -> Links.closeQuietly(arrival.socket()));
+    waiting.clear();
+  }
+}

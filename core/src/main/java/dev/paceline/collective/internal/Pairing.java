@@ -1,0 +1,192 @@
+package dev.paceline.collective.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.collective.CollectiveOptions;
+import dev.paceline.collective.internal.Arrivals.Arrival;
+import dev.paceline.collective.internal.wire.LinkHello;
+import dev.paceline.collective.internal.wire.LinkReady;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.transport.internal.Links;
+import java.io.EOFException;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.net.InetAddress;
+import java.nio.ByteBuffer;
+import java.nio.channels.SocketChannel;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.concurrent.ThreadLocalRandom;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Connects this rank to one other. Each dials the other, so each finds out by itself if the other
+ * is dead, and each writes only on the socket that it dialled: a hello, and then whether it has
+ * shared memory. The lower rank's socket becomes the control link, and the other carries data.
+ */
+final class Pairing {
+  private static final Duration LIVENESS_CHECK = Duration.ofMillis(5);
+  private static final int BEATS_IN_A_TIMEOUT = 10;
+
+  private final Mesh mesh;
+  private final CollectiveOptions options;
+  private final Roster roster;
+  private final Arena arena;
+  private final int peerRank;
+  private final Member peer;
+  private final boolean lower;
+
+  // Written by the thread that runs this pairing, and read once that has ended.
+  private @Nullable SocketChannel dialled;
+  private @Nullable SocketChannel accepted;
+  private @Nullable MemorySegment shared;
+  private long beatMillis;
+
+  Pairing(Mesh mesh, Roster roster, int peerRank, Arena arena) {
+    this.mesh = mesh;
+    this.options = mesh.options();
+    this.roster = roster;
+    this.arena = arena;
+    this.peerRank = peerRank;
+    this.peer = roster.members().get(peerRank);
+    this.lower = roster.rank() < peerRank;
+  }
+
+  int peerRank() {
+    return peerRank;
+  }
+
+  /** Blocks until the pair is connected. Only an interrupt bounds the wait for a silent peer. */
+  void run() throws InterruptedException {
+    try {
+      SocketChannel out = Links.connect(peer.address(), mesh.credentials(), options.joinTimeout());
+      dialled = out;
+      LinkHello ours = hello(out);
+      Frames.write(out, ours);
+      Arrival arrival = awaitArrival(out);
+      accepted = arrival.socket();
+      LinkHello theirs = arrival.hello();
+      if (theirs.getRoster() != ours.getRoster()) {
+        throw new FailedPreconditionException(
+            "%s and %s disagree about the members of group %s"
+                .formatted(roster.self().task(), peer.task(), roster.group()),
+            peer.task(),
+            null);
+      }
+      beatMillis = Math.min(ours.getHeartbeatMillis(), theirs.getHeartbeatMillis());
+      if (ours.hasSharedMemoryToken() && theirs.hasSharedMemoryToken()) {
+        Path folder = options.sharedMemoryFolder().orElseThrow();
+        try (var file = new SharedFile(folder, (lower ? ours : theirs).getSharedMemoryToken())) {
+          settle(file, out, arrival.socket());
+        }
+      } else {
+        settle(null, out, arrival.socket());
+      }
+    } catch (IOException e) {
+      throw new UnavailableException(
+          "%s at %s died, restarted or gave up before it joined the group: %s"
+              .formatted(peer.task(), peer.address(), e),
+          peer.task(),
+          e);
+    }
+  }
+
+  /** Hands the control link to the watchdog, and returns the data link if this pair needs one. */
+  @Nullable Link finish(Watchdog watchdog) throws IOException {
+    watchdog.watch(peerRank, requireNonNull(lower ? dialled : accepted), beatMillis);
+    SocketChannel data = requireNonNull(lower ? accepted : dialled);
+    data.configureBlocking(false);
+    if (!roster.isNeighbour(peerRank)) {
+      return null;
+    }
+    return shared == null
+        ? new TcpLink(peerRank, data, arena)
+        : new SharedMemoryLink(peerRank, data, shared, lower);
+  }
+
+  void close() {
+    if (dialled != null) {
+      Links.closeQuietly(dialled);
+    }
+    if (accepted != null) {
+      Links.closeQuietly(accepted);
+    }
+  }
+
+  private LinkHello hello(SocketChannel out) {
+    // Heartbeats also say who has begun a call, which must be known by the time that one times out.
+    long shortestTimeout =
+        Math.min(options.heartbeatTimeout().toMillis(), options.timeout().toMillis());
+    LinkHello.Builder hello =
+        LinkHello.newBuilder()
+            .setGroup(roster.group())
+            .setFromTask(roster.self().task().toString())
+            .setFromIncarnation(roster.self().incarnation())
+            .setToIncarnation(peer.incarnation())
+            .setRoster(roster.fingerprint())
+            .setHeartbeatMillis(Math.max(1, shortestTimeout / BEATS_IN_A_TIMEOUT));
+    InetAddress remote = out.socket().getInetAddress();
+    boolean sameHost = remote.isLoopbackAddress() || remote.equals(out.socket().getLocalAddress());
+    if (sameHost && roster.isNeighbour(peerRank) && options.sharedMemoryFolder().isPresent()) {
+      hello.setSharedMemoryToken(
+          ThreadLocalRandom.current().nextLong() ^ roster.self().incarnation());
+    }
+    return hello.build();
+  }
+
+  private Arrival awaitArrival(SocketChannel out) throws IOException, InterruptedException {
+    out.configureBlocking(false);
+    while (true) {
+      Arrival arrival = mesh.arrivals().claim(roster.group(), peer, LIVENESS_CHECK);
+      if (arrival != null) {
+        return arrival;
+      }
+      // The peer writes nothing here until it has our second message, so this can only be its end.
+      if (out.read(ByteBuffer.allocate(1)) != 0) {
+        throw new EOFException("it hung up");
+      }
+    }
+  }
+
+  /** The lower rank makes the file and says so; the higher then maps it and says so. */
+  private void settle(@Nullable SharedFile file, SocketChannel out, SocketChannel in)
+      throws IOException {
+    if (lower) {
+      MemorySegment memory = map(file);
+      sendReady(out, memory != null);
+      shared = receiveReady(in) ? memory : null;
+    } else {
+      shared = receiveReady(in) ? map(file) : null;
+      sendReady(out, shared != null);
+    }
+    if (file != null && shared == null) {
+      mesh.reportFallback(peer.task() + " cannot share memory through its folder");
+    }
+  }
+
+  private @Nullable MemorySegment map(@Nullable SharedFile file) {
+    if (file == null) {
+      return null;
+    }
+    try {
+      return lower
+          ? file.create(SharedMemoryLink.BYTES, arena)
+          : file.open(SharedMemoryLink.BYTES, arena);
+    } catch (IOException e) {
+      mesh.reportFallback(
+          "cannot share memory with %s through %s (%s)"
+              .formatted(peer.task(), file.path().getParent(), e));
+      return null;
+    }
+  }
+
+  private static void sendReady(SocketChannel out, boolean sharedMemory) throws IOException {
+    Frames.write(out, LinkReady.newBuilder().setSharedMemory(sharedMemory).build());
+  }
+
+  private static boolean receiveReady(SocketChannel in) throws IOException {
+    return LinkReady.parseFrom(Frames.read(in)).getSharedMemory();
+  }
+}

@@ -1,0 +1,108 @@
+package dev.paceline.collective.internal;
+
+import java.io.EOFException;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.SocketChannel;
+
+/**
+ * A link over a non-blocking socket. Native memory goes to the kernel as it is. Heap memory, small
+ * messages and values that are to be reduced pass through two fixed buffers.
+ */
+final class TcpLink extends Link {
+  private static final int BUFFER_BYTES = 256 << 10;
+
+  /** Below this size, a copy costs less than the system calls that reading ahead saves. */
+  private static final int DIRECT_BYTES = 8 << 10;
+
+  /** Keeps a view within what a {@link ByteBuffer} can address. */
+  private static final int MAX_DIRECT_BYTES = 1 << 30;
+
+  private final MemorySegment outbox;
+  private final MemorySegment inbox;
+
+  /** The part of the outbox that the kernel has yet to take. */
+  private final ByteBuffer unsent;
+
+  /** The part of the inbox that has yet to be consumed. */
+  private final ByteBuffer unread;
+
+  TcpLink(int peer, SocketChannel socket, Arena arena) {
+    super(peer, socket);
+    outbox = arena.allocate(BUFFER_BYTES, 64);
+    inbox = arena.allocate(BUFFER_BYTES, 64);
+    unsent = outbox.asByteBuffer().limit(0);
+    unread = inbox.asByteBuffer().limit(0);
+  }
+
+  @Override
+  long send(MemorySegment bytes) {
+    if (!unsent.hasRemaining()) {
+      if (bytes.isNative() && bytes.byteSize() >= DIRECT_BYTES) {
+        return write(view(bytes));
+      }
+      int count = (int) Math.min(bytes.byteSize(), BUFFER_BYTES);
+      MemorySegment.copy(bytes, 0, outbox, 0, count);
+      unsent.position(0).limit(count);
+    }
+    return write(unsent);
+  }
+
+  @Override
+  MemorySegment peek(long max, int valueBytes) {
+    if (unread.remaining() < valueBytes) {
+      read(unread.compact());
+      unread.flip();
+    }
+    long count = Math.min(max, unread.remaining() & -valueBytes);
+    return inbox.asSlice(unread.position(), count);
+  }
+
+  @Override
+  void consume(long bytes) {
+    unread.position(unread.position() + (int) bytes);
+  }
+
+  @Override
+  long receive(MemorySegment target) {
+    if (!unread.hasRemaining() && target.isNative() && target.byteSize() >= DIRECT_BYTES) {
+      return read(view(target));
+    }
+    return super.receive(target);
+  }
+
+  @Override
+  int beforeSleep(boolean receiving, boolean sending) {
+    return (receiving ? SelectionKey.OP_READ : 0) | (sending ? SelectionKey.OP_WRITE : 0);
+  }
+
+  @Override
+  void afterSleep() {}
+
+  private static ByteBuffer view(MemorySegment memory) {
+    return memory.asSlice(0, Math.min(memory.byteSize(), MAX_DIRECT_BYTES)).asByteBuffer();
+  }
+
+  private int write(ByteBuffer bytes) {
+    try {
+      return socket.write(bytes);
+    } catch (IOException e) {
+      throw new Broken(peer, e);
+    }
+  }
+
+  private int read(ByteBuffer target) {
+    try {
+      int count = socket.read(target);
+      if (count < 0) {
+        throw new EOFException("the peer closed the link");
+      }
+      return count;
+    } catch (IOException e) {
+      throw new Broken(peer, e);
+    }
+  }
+}

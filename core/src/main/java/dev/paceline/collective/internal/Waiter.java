@@ -1,0 +1,131 @@
+package dev.paceline.collective.internal;
+
+import static java.util.concurrent.TimeUnit.MICROSECONDS;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.DeadlineExceededException;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.channels.Selector;
+import java.time.Duration;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Decides what the calling thread does when its links have nothing for it. A peer that is running
+ * answers within a microsecond or two, so it first spins. A peer that shares its core cannot answer
+ * until it steps aside, so it then yields. After that it sleeps in the kernel.
+ */
+final class Waiter {
+  private static final Logger LOG = LoggerFactory.getLogger(Waiter.class);
+
+  private static final long SPIN_NANOS = MICROSECONDS.toNanos(1);
+  private static final long YIELD_NANOS = MICROSECONDS.toNanos(300);
+  private static final long REMINDER_NANOS = SECONDS.toNanos(60);
+
+  private final Selector selector;
+  private final Watchdog watchdog;
+  private final long timeoutNanos;
+  private boolean idle;
+  private long idleSince;
+  private long nextReminder;
+
+  /** The selector has every link's socket, and is woken when the group fails. */
+  Waiter(Selector selector, Watchdog watchdog, Duration timeout) {
+    this.selector = selector;
+    this.watchdog = watchdog;
+    this.timeoutNanos = timeout.toNanos();
+  }
+
+  /**
+   * Ends one turn of a transfer loop. Throws if the group has failed, the thread is interrupted or
+   * nothing has moved for too long.
+   *
+   * @param from the link on which the loop has more to receive
+   * @param to the link on which it has more to send
+   */
+  void turn(boolean moved, @Nullable Link from, @Nullable Link to) {
+    if (moved && from == null && to == null) {
+      idle = false;
+      return;
+    }
+    watchdog.check();
+    if (Thread.currentThread().isInterrupted()) {
+      throw new CancelledException("interrupted during a collective");
+    }
+    if (moved) {
+      idle = false;
+      return;
+    }
+    long now = System.nanoTime();
+    if (!idle) {
+      idle = true;
+      idleSince = now;
+      nextReminder = REMINDER_NANOS;
+    }
+    long waited = now - idleSince;
+    if (waited < SPIN_NANOS) {
+      Thread.onSpinWait();
+    } else if (waited < YIELD_NANOS) {
+      stepAside();
+    } else {
+      account(waited, from != null ? from : to);
+      sleep(from, to, Math.min(timeoutNanos, nextReminder) - waited);
+    }
+  }
+
+  @SuppressWarnings("ThreadPriorityCheck") // Only speed depends on the scheduler taking the hint.
+  private static void stepAside() {
+    Thread.yield();
+  }
+
+  private void account(long waited, @Nullable Link link) {
+    if (link == null || waited < Math.min(timeoutNanos, nextReminder)) {
+      return;
+    }
+    List<TaskId> awaited = watchdog.awaited(link.peer);
+    String message =
+        "waited %d ms in a collective for %s"
+            .formatted(NANOSECONDS.toMillis(waited), Member.names(awaited));
+    if (waited >= timeoutNanos) {
+      throw new DeadlineExceededException(message, awaited.getFirst(), null);
+    }
+    LOG.warn("Still waiting: {}", message);
+    nextReminder = waited + REMINDER_NANOS;
+  }
+
+  private void sleep(@Nullable Link from, @Nullable Link to, long nanos) {
+    Link other = to == from ? null : to;
+    try {
+      if (arm(from, true, to == from) && arm(other, false, true)) {
+        selector.select(_ -> {}, NANOSECONDS.toMillis(nanos) + 1);
+      }
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    } finally {
+      disarm(from);
+      disarm(other);
+    }
+  }
+
+  private boolean arm(@Nullable Link link, boolean receiving, boolean sending) {
+    if (link == null) {
+      return true;
+    }
+    int events = link.beforeSleep(receiving, sending);
+    link.socket.keyFor(selector).interestOps(events);
+    return events != 0;
+  }
+
+  private void disarm(@Nullable Link link) {
+    if (link != null) {
+      link.socket.keyFor(selector).interestOps(0);
+      link.afterSleep();
+    }
+  }
+}
