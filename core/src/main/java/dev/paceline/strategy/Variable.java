@@ -1,0 +1,59 @@
+package dev.paceline.strategy;
+
+import dev.paceline.error.NonFiniteException;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.strategy.internal.AbstractVariable;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import java.util.List;
+
+/**
+ * A named tensor of fixed type and shape that a {@link Strategy} keeps. Each update is atomic, and
+ * happens where the value lives: {@code assignSub(g)} loses no concurrent update, while {@code
+ * assign(read().sub(g))} may.
+ *
+ * <p>A tensor given to an update must have the variable's type and shape. A number stands for a
+ * tensor filled with it. Only strategies implement this interface.
+ */
+public interface Variable {
+  /** Reads variables of one strategy, in one round trip to each server. */
+  static List<Tensor> readAll(List<? extends Variable> variables) {
+    return AbstractVariable.readAll(variables);
+  }
+
+  String name();
+
+  DType dtype();
+
+  Shape shape();
+
+  /** Returns a value that later updates do not change. */
+  Tensor read();
+
+  void assign(Tensor value);
+
+  void assign(long value);
+
+  void assign(double value);
+
+  void assignAdd(Tensor delta);
+
+  void assignAdd(long delta);
+
+  void assignAdd(double delta);
+
+  void assignSub(Tensor delta);
+
+  void assignSub(long delta);
+
+  void assignSub(double delta);
+
+  /**
+   * Takes one step of the optimizer. Its state, and the count of updates that drives its schedule,
+   * are kept beside the variable.
+   *
+   * @throws NonFiniteException if the gradient holds a NaN or an infinity; nothing is written
+   */
+  void applyGradient(Optimizer optimizer, Tensor gradient);
+}

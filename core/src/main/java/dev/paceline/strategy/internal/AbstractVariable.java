@@ -1,0 +1,178 @@
+package dev.paceline.strategy.internal;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NonFiniteException;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.strategy.Variable;
+import dev.paceline.strategy.internal.Operation.Descend;
+import dev.paceline.strategy.internal.Operation.Plain;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.Kernels;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+
+/** Checks every update in one place, and leaves the strategies only the reading and writing. */
+public abstract class AbstractVariable implements Variable {
+  private static final int MAX_NAME_CHARS = 1024;
+
+  private final String name;
+  private final DType dtype;
+  private final Shape shape;
+
+  protected AbstractVariable(String name, DType dtype, Shape shape) {
+    if (name.isEmpty() || name.length() > MAX_NAME_CHARS) {
+      throw new InvalidArgumentException(
+          "a variable's name must have 1 to " + MAX_NAME_CHARS + " characters");
+    }
+    if (dtype == DType.STRING) {
+      throw new InvalidArgumentException("variable '" + name + "' cannot hold strings");
+    }
+    this.name = name;
+    this.dtype = dtype;
+    this.shape = shape;
+  }
+
+  public static List<Tensor> readAll(List<? extends Variable> variables) {
+    return variables.isEmpty()
+        ? List.of()
+        : ((AbstractVariable) variables.getFirst()).readTogether(variables);
+  }
+
+  /** Reads into memory that the caller reuses. A step's cache is neither used nor filled. */
+  public static void readInto(List<? extends Variable> variables, List<MemorySegment> targets) {
+    for (int i = 0; i < variables.size(); i++) {
+      AbstractVariable variable = (AbstractVariable) variables.get(i);
+      if (variable.byteSize() != targets.get(i).byteSize()) {
+        throw new InvalidArgumentException(
+            variable + " does not fit a buffer of " + targets.get(i).byteSize() + " bytes");
+      }
+    }
+    if (!variables.isEmpty()) {
+      ((AbstractVariable) variables.getFirst()).copyTogether(variables, targets);
+    }
+  }
+
+  /** Reads these variables, of which this is the first. */
+  protected abstract List<Tensor> readTogether(List<? extends Variable> variables);
+
+  /** Copies out these variables, of which this is the first. */
+  protected abstract void copyTogether(
+      List<? extends Variable> variables, List<MemorySegment> targets);
+
+  /** Carries out an update that has been checked. */
+  protected abstract void write(Update update);
+
+  @Override
+  public final String name() {
+    return name;
+  }
+
+  @Override
+  public final DType dtype() {
+    return dtype;
+  }
+
+  @Override
+  public final Shape shape() {
+    return shape;
+  }
+
+  public final long byteSize() {
+    return shape.size() * dtype.byteSize();
+  }
+
+  @Override
+  public final Tensor read() {
+    return readTogether(List.of(this)).getFirst();
+  }
+
+  @Override
+  public final void assign(Tensor value) {
+    update(Plain.ASSIGN, value);
+  }
+
+  @Override
+  public final void assign(long value) {
+    assign(filledWith(Tensor.scalar(value)));
+  }
+
+  @Override
+  public final void assign(double value) {
+    assign(filledWith(Tensor.scalar(value)));
+  }
+
+  @Override
+  public final void assignAdd(Tensor delta) {
+    update(Plain.ADD, delta);
+  }
+
+  @Override
+  public final void assignAdd(long delta) {
+    assignAdd(filledWith(Tensor.scalar(delta)));
+  }
+
+  @Override
+  public final void assignAdd(double delta) {
+    assignAdd(filledWith(Tensor.scalar(delta)));
+  }
+
+  @Override
+  public final void assignSub(Tensor delta) {
+    update(Plain.SUBTRACT, delta);
+  }
+
+  @Override
+  public final void assignSub(long delta) {
+    assignSub(filledWith(Tensor.scalar(delta)));
+  }
+
+  @Override
+  public final void assignSub(double delta) {
+    assignSub(filledWith(Tensor.scalar(delta)));
+  }
+
+  @Override
+  public final void applyGradient(Optimizer optimizer, Tensor gradient) {
+    applyGradient(optimizer, gradient, 1);
+  }
+
+  /** Applies the gradient times the scale, which saves the caller a pass over it. */
+  public final void applyGradient(Optimizer optimizer, Tensor gradient, double scale) {
+    update(new Descend(optimizer, scale), gradient);
+  }
+
+  @Override
+  public final String toString() {
+    return "variable '" + name + "' (" + dtype + " " + shape + ")";
+  }
+
+  private void update(Operation operation, Tensor operand) {
+    if (operand.dtype() != dtype || !operand.shape().equals(shape)) {
+      throw new InvalidArgumentException(
+          "%s cannot be updated with %s %s".formatted(this, operand.dtype(), operand.shape()));
+    }
+    if (!Cell.supports(dtype, operation)) {
+      throw new InvalidArgumentException(
+          this + (operation instanceof Descend ? " takes no gradient" : " can only be assigned"));
+    }
+    if (operation instanceof Descend descend
+        && !(Double.isFinite(descend.scale())
+            && Kernels.allFinite(dtype, TensorMemory.bytes(operand)))) {
+      throw new NonFiniteException("the gradient of '" + name + "' holds a NaN or an infinity");
+    }
+    write(new Update(operation, operand));
+  }
+
+  private Tensor filledWith(Tensor number) {
+    Tensor element = number.cast(dtype);
+    if (!dtype.isFloating()
+        && number.dtype() != dtype
+        && element.cast(DType.FLOAT64).doubleValue() != number.cast(DType.FLOAT64).doubleValue()) {
+      throw new InvalidArgumentException(this + " cannot hold " + number);
+    }
+    return shape.rank() == 0 ? element : element.broadcastTo(shape);
+  }
+}

@@ -1,0 +1,88 @@
+package dev.paceline.strategy.internal;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.optim.internal.OptimizerState;
+import dev.paceline.strategy.internal.Operation.Descend;
+import dev.paceline.strategy.internal.Operation.Plain;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.internal.Combine;
+import dev.paceline.tensor.internal.Kernels;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+
+/** The memory of one variable, with its optimizer state. Each call is atomic. */
+public final class Cell {
+  private final DType dtype;
+  private final Shape shape;
+  private final MemorySegment value;
+  private final List<OptimizerState> states = new ArrayList<>(1);
+
+  /** Allocates a value of zeros, off the heap. */
+  public Cell(DType dtype, Shape shape) {
+    this.dtype = dtype;
+    this.shape = shape;
+    this.value = TensorMemory.allocateNative(Math.multiplyExact(shape.size(), dtype.byteSize()));
+  }
+
+  static boolean supports(DType dtype, Operation operation) {
+    return operation instanceof Descend
+        ? dtype.isFloating()
+        : operation == Plain.ASSIGN || dtype != DType.BOOL;
+  }
+
+  public DType dtype() {
+    return dtype;
+  }
+
+  public Shape shape() {
+    return shape;
+  }
+
+  public long byteSize() {
+    return value.byteSize();
+  }
+
+  /** Does all that could fail in {@link #apply}: the checks, and allocating optimizer state. */
+  public void reserve(Operation operation) {
+    if (!supports(dtype, operation)) {
+      throw new InvalidArgumentException("a " + dtype + " variable does not allow " + operation);
+    }
+    if (operation instanceof Descend descend) {
+      stateFor(descend.optimizer());
+    }
+  }
+
+  public synchronized void apply(Operation operation, MemorySegment operand) {
+    switch (operation) {
+      case Plain.ASSIGN -> value.copyFrom(operand);
+      case Plain.ADD -> Kernels.combine(Combine.ADD, dtype, value, operand, value);
+      case Plain.SUBTRACT -> Kernels.combine(Combine.SUBTRACT, dtype, value, operand, value);
+      case Descend(Optimizer optimizer, double scale) ->
+          stateFor(optimizer).apply(optimizer, value, operand, scale);
+    }
+  }
+
+  public synchronized void copyTo(MemorySegment target) {
+    target.copyFrom(value);
+  }
+
+  /** The live value, for an owner that excludes updates by other means. */
+  public MemorySegment value() {
+    return value;
+  }
+
+  /** Returns the state that this optimizer uses, allocating it on first use. */
+  public synchronized OptimizerState stateFor(Optimizer optimizer) {
+    for (OptimizerState state : states) {
+      if (state.serves(optimizer)) {
+        return state;
+      }
+    }
+    states.add(OptimizerState.create(optimizer, dtype, shape.size()));
+    return states.getLast();
+  }
+}

@@ -1,0 +1,7 @@
+/**
+ * Not public API. A variable turns each call into an {@code Update}, which a {@code Cell} applies.
+ */
+@NullMarked
+package dev.paceline.strategy.internal;
+
+import org.jspecify.annotations.NullMarked;
