@@ -17,6 +17,7 @@ import org.junit.jupiter.api.Test;
 class CulpritTest {
   private record Settings(int size, Map<String, List<Object>> pools) {}
 
+  @SuppressWarnings("UnusedVariable")
   private static final class Holder implements Serializable {
     transient Object ignored = Thread.currentThread();
     Object kept = Optional.of(Thread.currentThread());
