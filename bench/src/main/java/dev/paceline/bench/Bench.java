@@ -1,0 +1,31 @@
+package dev.paceline.bench;
+
+import dev.paceline.error.InvalidArgumentException;
+import java.util.SequencedMap;
+import java.util.TreeMap;
+
+/**
+ * Runs one workload and prints a JSON line for each result, as the scripts in {@code bench/peers}
+ * do for other systems. {@code bench/peers/README.md} defines the workloads.
+ */
+public final class Bench {
+  private Bench() {}
+
+  private static SequencedMap<String, Runnable> workloads() {
+    SequencedMap<String, Runnable> workloads = new TreeMap<>();
+    workloads.put("allreduce", AllReduce::run);
+    return workloads;
+  }
+
+  /** Takes the name of a workload. */
+  public static void main(String... arguments) {
+    SequencedMap<String, Runnable> workloads = workloads();
+    Runnable workload = arguments.length == 1 ? workloads.get(arguments[0]) : null;
+    if (workload == null) {
+      throw new InvalidArgumentException(
+          "'%s' is not a workload; choose one of %s"
+              .formatted(String.join(" ", arguments), String.join(", ", workloads.keySet())));
+    }
+    workload.run();
+  }
+}

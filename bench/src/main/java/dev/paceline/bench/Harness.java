@@ -1,0 +1,79 @@
+package dev.paceline.bench;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Locale;
+import java.util.function.LongSupplier;
+import org.jspecify.annotations.Nullable;
+
+/** What the workloads share, as in {@code bench/peers/common.py}: data, clock and result line. */
+final class Harness {
+  /** Makes all ranks stop after the same round. */
+  @FunctionalInterface
+  interface Agreement {
+    /** Returns rank 0's opinion. */
+    boolean goOn(boolean ownOpinion);
+  }
+
+  private Harness() {}
+
+  /** How long to measure: {@code BENCH_SECONDS}, or 5 seconds. */
+  static Duration budget() {
+    return parseBudget(System.getenv("BENCH_SECONDS"));
+  }
+
+  static Duration parseBudget(@Nullable String text) {
+    double seconds;
+    try {
+      seconds = text == null ? 5 : Double.parseDouble(text);
+    } catch (NumberFormatException _) {
+      seconds = Double.NaN;
+    }
+    if (!(seconds > 0 && seconds <= 3600)) {
+      throw new InvalidArgumentException(
+          "BENCH_SECONDS must be above 0 and at most 3600, not '" + text + "'");
+    }
+    return Duration.ofNanos((long) (seconds * 1e9));
+  }
+
+  /** The Fashion-MNIST folder, which {@code paceline bench} names in {@code PACELINE_DATA}. */
+  static Path data() {
+    String folder = System.getenv("PACELINE_DATA");
+    if (folder == null) {
+      throw new NotFoundException("set PACELINE_DATA to the Fashion-MNIST folder");
+    }
+    return Path.of(folder);
+  }
+
+  /** Units a second over the budget, after a warm-up half as long. A round returns its units. */
+  static double rate(LongSupplier round) {
+    return rate(budget(), round, ownOpinion -> ownOpinion);
+  }
+
+  /** The same for work that several ranks do together. */
+  static double rate(Duration budget, LongSupplier round, Agreement agreement) {
+    measure(budget.dividedBy(2), round, agreement);
+    return measure(budget, round, agreement);
+  }
+
+  static void report(String system, String workload, double value, String unit) {
+    System.out.printf(
+        Locale.ROOT,
+        "{\"system\": \"%s\", \"workload\": \"%s\", \"value\": %.2f, \"unit\": \"%s\"}%n",
+        system,
+        workload,
+        value,
+        unit);
+  }
+
+  private static double measure(Duration budget, LongSupplier round, Agreement agreement) {
+    long start = System.nanoTime();
+    long units = 0;
+    do {
+      units += round.getAsLong();
+    } while (agreement.goOn(System.nanoTime() - start < budget.toNanos()));
+    return units * 1e9 / (System.nanoTime() - start);
+  }
+}

@@ -1,0 +1,51 @@
+package dev.paceline.bench;
+
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.AbortedException;
+import dev.paceline.launch.internal.Exit;
+import dev.paceline.launch.internal.OutputLine;
+import dev.paceline.launch.internal.Ports;
+import dev.paceline.launch.internal.Program;
+import dev.paceline.launch.internal.RestartPolicy;
+import dev.paceline.launch.internal.Supervisor;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.IntStream;
+
+/** Runs a main class as the workers of a cluster, each a process with one compute thread. */
+final class Workers {
+  private static final Duration START_UP = Duration.ofMinutes(2);
+
+  private Workers() {}
+
+  /** Returns when all have ended. What they print on standard output is passed on as it is. */
+  static void run(int count, Class<?> mainClass, String... arguments) {
+    List<TaskId> tasks = IntStream.range(0, count).mapToObj(TaskId::worker).toList();
+    Program program =
+        Program.of(mainClass.getName(), arguments).withEnvironment(Map.of("OMP_NUM_THREADS", "1"));
+    try (Ports ports = new Ports();
+        Supervisor supervisor = new Supervisor(count, RestartPolicy.never(), new Relay())) {
+      ClusterSpec cluster = ports.assign(tasks);
+      tasks.forEach(task -> supervisor.start(task, program.placedAt(cluster, task)));
+      for (TaskId task : tasks) {
+        Exit exit = supervisor.awaitEnd(task, START_UP.plus(Harness.budget().multipliedBy(10)));
+        if (exit.code() != 0) {
+          throw new AbortedException("the benchmark failed: " + exit.describe(), task, null);
+        }
+      }
+    }
+  }
+
+  private static final class Relay implements Supervisor.Listener {
+    @Override
+    public void output(OutputLine line) {
+      if (line.isError()) {
+        line.echo();
+      } else {
+        System.out.println(line.text());
+      }
+    }
+  }
+}
