@@ -1,0 +1,31 @@
+package dev.paceline.launch;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterResolver;
+import dev.paceline.cluster.TfConfig;
+import java.nio.file.Path;
+
+/** A process of a {@link MultiProcessRunner}: {@code TaskMain MAILBOX FUNCTION SHARED_STATE}. */
+final class TaskMain {
+  private TaskMain() {}
+
+  public static void main(String[] args) {
+    Mailbox mailbox = new Mailbox(Path.of(args[0]));
+    try {
+      ClusterResolver resolver = TfConfig.fromEnvironment();
+      SharedState shared = new SharedState(Address.parse(args[2]), () -> resolver);
+      TaskFunction<?> function = (TaskFunction<?>) requireNonNull(mailbox.get(args[1]));
+      Object value = function.run(new TaskContext(resolver, shared));
+      Thread.interrupted(); // A pending interrupt would cancel the write.
+      mailbox.leaveValue(value);
+    } catch (Throwable failure) {
+      Thread.interrupted();
+      failure.printStackTrace();
+      mailbox.leaveFailure(failure);
+      System.exit(1);
+    }
+    System.exit(0); // Threads that the function left running do not keep the task alive.
+  }
+}
