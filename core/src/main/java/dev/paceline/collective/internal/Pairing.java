@@ -86,7 +86,7 @@ final class Pairing {
       }
     } catch (IOException e) {
       throw new UnavailableException(
-          "%s at %s died, restarted or gave up before it joined the group: %s"
+          "cannot link to %s at %s, which died, restarted, gave up or has another secret: %s"
               .formatted(peer.task(), peer.address(), e),
           peer.task(),
           e);
