@@ -1,31 +1,78 @@
 package dev.paceline.strategy;
 
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.strategy.internal.Replicas;
+import dev.paceline.strategy.internal.Workers;
 import dev.paceline.tensor.Tensor;
+import java.util.List;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /** Decides where variables live and where the work on them runs. */
 public interface Strategy extends AutoCloseable {
   /**
    * Returns the variable of this name. If the job has none yet, it is created with the
    * initializer's value; otherwise the initializer is not called.
+   *
+   * @param aggregation how replicas update it through the returned object
    */
-  Variable variable(String name, Supplier<Tensor> initializer);
+  default Variable variable(String name, Supplier<Tensor> initializer, Aggregation aggregation) {
+    throw new InvalidArgumentException("this strategy does not aggregate updates");
+  }
+
+  /** Like {@link #variable(String, Supplier, Aggregation)}, for one that replicas only read. */
+  default Variable variable(String name, Supplier<Tensor> initializer) {
+    return variable(name, initializer, Aggregation.NONE);
+  }
 
   /**
    * Returns the variable of this name, creating it with this value if the job has none yet.
    *
    * @throws InvalidArgumentException if it exists with another type or shape
    */
+  default Variable variable(String name, Tensor initial, Aggregation aggregation) {
+    return requireLike(initial, variable(name, () -> initial, aggregation));
+  }
+
+  /** Like {@link #variable(String, Tensor, Aggregation)}, for one that replicas only read. */
   default Variable variable(String name, Tensor initial) {
-    Variable variable = variable(name, () -> initial);
-    if (variable.dtype() != initial.dtype() || !variable.shape().equals(initial.shape())) {
-      throw new InvalidArgumentException(
-          "variable '%s' already exists as %s %s, not %s %s"
-              .formatted(
-                  name, variable.dtype(), variable.shape(), initial.dtype(), initial.shape()));
-    }
-    return variable;
+    return requireLike(initial, variable(name, () -> initial));
+  }
+
+  /** The number of replicas that a {@link #run} has, on all the workers that take part in it. */
+  default int replicaCount() {
+    return 1;
+  }
+
+  /**
+   * Runs the function once for each replica, side by side, and returns when all have ended. See
+   * {@link ReplicaContext} for what they must agree on.
+   *
+   * <p>If a replica throws, the others are interrupted and this throws the same, a checked
+   * exception as the cause of a {@link dev.paceline.error.FunctionFailedException}. Other workers
+   * get an {@link dev.paceline.error.AbortedException}.
+   */
+  default <T extends @Nullable Object> PerReplica<T> run(ReplicaFunction<T> function) {
+    return new Replicas(1, Workers.ALONE).run(function);
+  }
+
+  /** Like {@link #run}, for a function without a result. */
+  default void forEachReplica(ReplicaAction action) {
+    run(
+        replica -> {
+          action.accept(replica);
+          return true;
+        });
+  }
+
+  /** The values of this worker's replicas, in the order of their ids. */
+  default <T extends @Nullable Object> List<T> localResults(PerReplica<T> results) {
+    return results.values();
+  }
+
+  /** Combines the values of all replicas. Every worker that took part in the run must call it. */
+  default Tensor reduce(ReduceOp op, PerReplica<Tensor> values) {
+    return new Replicas(1, Workers.ALONE).reduce(op, localResults(values));
   }
 
   /** Whether this process is the one that reports, runs callbacks and exports. */
@@ -34,4 +81,18 @@ public interface Strategy extends AutoCloseable {
   /** Ends this process's part in the job, and releases its threads and sockets. */
   @Override
   void close();
+
+  private static Variable requireLike(Tensor initial, Variable variable) {
+    if (variable.dtype() != initial.dtype() || !variable.shape().equals(initial.shape())) {
+      throw new InvalidArgumentException(
+          "variable '%s' already exists as %s %s, not %s %s"
+              .formatted(
+                  variable.name(),
+                  variable.dtype(),
+                  variable.shape(),
+                  initial.dtype(),
+                  initial.shape()));
+    }
+    return variable;
+  }
 }

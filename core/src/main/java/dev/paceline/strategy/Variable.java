@@ -14,7 +14,8 @@ import java.util.List;
  * assign(read().sub(g))} may.
  *
  * <p>A tensor given to an update must have the variable's type and shape. A number stands for a
- * tensor filled with it. Only strategies implement this interface.
+ * tensor filled with it. Inside a replica, an update waits for the other replicas and follows the
+ * variable's {@link Aggregation}. Only strategies implement this interface.
  */
 public interface Variable {
   /** Reads variables of one strategy, in one round trip to each server. */
@@ -27,6 +28,8 @@ public interface Variable {
   DType dtype();
 
   Shape shape();
+
+  Aggregation aggregation();
 
   /** Returns a value that later updates do not change. */
   Tensor read();

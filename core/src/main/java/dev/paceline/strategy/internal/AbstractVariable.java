@@ -3,6 +3,7 @@ package dev.paceline.strategy.internal;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NonFiniteException;
 import dev.paceline.optim.Optimizer;
+import dev.paceline.strategy.Aggregation;
 import dev.paceline.strategy.Variable;
 import dev.paceline.strategy.internal.Operation.Descend;
 import dev.paceline.strategy.internal.Operation.Plain;
@@ -21,8 +22,13 @@ public abstract class AbstractVariable implements Variable {
   private final String name;
   private final DType dtype;
   private final Shape shape;
+  private final Aggregation aggregation;
 
   protected AbstractVariable(String name, DType dtype, Shape shape) {
+    this(name, dtype, shape, Aggregation.NONE);
+  }
+
+  protected AbstractVariable(String name, DType dtype, Shape shape, Aggregation aggregation) {
     if (name.isEmpty() || name.length() > MAX_NAME_CHARS) {
       throw new InvalidArgumentException(
           "a variable's name must have 1 to " + MAX_NAME_CHARS + " characters");
@@ -30,6 +36,13 @@ public abstract class AbstractVariable implements Variable {
     if (dtype == DType.STRING) {
       throw new InvalidArgumentException("variable '" + name + "' cannot hold strings");
     }
+    if (aggregation == Aggregation.MEAN
+        ? !dtype.isFloating()
+        : aggregation == Aggregation.SUM && dtype == DType.BOOL) {
+      throw new InvalidArgumentException(
+          "variable '%s' holds %s, which has no %s".formatted(name, dtype, aggregation));
+    }
+    this.aggregation = aggregation;
     this.name = name;
     this.dtype = dtype;
     this.shape = shape;
@@ -78,6 +91,11 @@ public abstract class AbstractVariable implements Variable {
   @Override
   public final Shape shape() {
     return shape;
+  }
+
+  @Override
+  public final Aggregation aggregation() {
+    return aggregation;
   }
 
   public final long byteSize() {
@@ -158,6 +176,18 @@ public abstract class AbstractVariable implements Variable {
       throw new InvalidArgumentException(
           this + (operation instanceof Descend ? " takes no gradient" : " can only be assigned"));
     }
+    Replica replica = Replica.current();
+    if (replica == null) {
+      writeIfFinite(operation, operand);
+    } else {
+      replica.meet(
+          Meeting.toUpdate(
+              this, operation, operand, combined -> writeIfFinite(operation, combined)));
+    }
+  }
+
+  /** Replicas check what they have combined, so that all of them get the same answer. */
+  private void writeIfFinite(Operation operation, Tensor operand) {
     if (operation instanceof Descend descend
         && !(Double.isFinite(descend.scale())
             && Kernels.allFinite(dtype, TensorMemory.bytes(operand)))) {

@@ -1,5 +1,6 @@
 /**
  * Not public API. A variable turns each call into an {@code Update}, which a {@code Cell} applies.
+ * Replicas start at {@code Replicas}.
  */
 @NullMarked
 package dev.paceline.strategy.internal;

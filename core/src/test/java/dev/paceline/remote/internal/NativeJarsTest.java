@@ -72,10 +72,9 @@ class NativeJarsTest {
   }
 
   private static Path helper(int version) throws IOException {
-    String source = "public class Helper { public static int version() { return " + version + "; } }";
-    return new Project(folder)
-        .source("Helper", source)
-        .jar("helper-" + version + ".jar");
+    String source =
+        "public class Helper { public static int version() { return " + version + "; } }";
+    return new Project(folder).source("Helper", source).jar("helper-" + version + ".jar");
   }
 
   private static Path natives(int version) throws IOException {
@@ -89,7 +88,8 @@ class NativeJarsTest {
   }
 
   private static Path application(String name) throws IOException {
-    String body = "return captured == null ? \"idle\" : \"" + name + " \" + Engine.start((String) captured);";
+    String body =
+        "return captured == null ? \"idle\" : \"" + name + " \" + Engine.start((String) captured);";
     var project = Project.withMain(folder, body);
     project.compile(engine);
     return project.packaged("app.jar");

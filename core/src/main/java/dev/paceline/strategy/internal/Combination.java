@@ -1,0 +1,75 @@
+package dev.paceline.strategy.internal;
+
+import dev.paceline.strategy.ReduceOp;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.Combine;
+import dev.paceline.tensor.internal.Kernels;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One tensor from each replica, on its way to becoming one. Local values are combined in the order
+ * of their replicas, so the result does not depend on who arrived first.
+ */
+final class Combination {
+  private final @Nullable ReduceOp op;
+  private final Tensor first;
+  private final int replicas;
+
+  /** Sums of 16-bit floats overflow or lose small terms, so they are formed in float32. */
+  private final DType working;
+
+  private final MemorySegment memory;
+
+  /** Combines this worker's values. Without an operation, the first one counts. */
+  Combination(@Nullable ReduceOp op, List<Tensor> local, int replicas) {
+    this.op = op;
+    this.first = local.getFirst();
+    this.replicas = replicas;
+    this.working = op != null && first.dtype().byteSize() == 2 ? DType.FLOAT32 : first.dtype();
+    if (replicas == 1) {
+      this.memory = MemorySegment.NULL;
+      return;
+    }
+    this.memory = TensorMemory.allocate(first.size() * working.byteSize()).copyFrom(bytes(first));
+    if (op != null) {
+      for (Tensor next : local.subList(1, local.size())) {
+        Kernels.combine(kernel(op), working, memory, bytes(next), memory);
+      }
+    }
+  }
+
+  void includeOthers(Workers workers) {
+    if (op == null) {
+      workers.broadcast(memory, 0);
+    } else {
+      workers.allReduce(memory, working, op == ReduceOp.MEAN ? ReduceOp.SUM : op);
+    }
+  }
+
+  Tensor result() {
+    if (replicas == 1) {
+      return first;
+    }
+    if (op == ReduceOp.MEAN) {
+      Kernels.scale(working, memory, 1.0 / replicas, memory);
+    }
+    return TensorMemory.wrap(working, first.shape(), memory).cast(first.dtype());
+  }
+
+  private MemorySegment bytes(Tensor value) {
+    return TensorMemory.bytes(value.cast(working));
+  }
+
+  private static Combine kernel(ReduceOp op) {
+    return switch (op) {
+      case SUM, MEAN -> Combine.ADD;
+      case MIN -> Combine.MIN;
+      case MAX -> Combine.MAX;
+      case PRODUCT -> Combine.MULTIPLY;
+    };
+  }
+}

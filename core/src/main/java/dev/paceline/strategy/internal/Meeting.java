@@ -1,0 +1,63 @@
+package dev.paceline.strategy.internal;
+
+import static java.util.stream.Collectors.joining;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.strategy.ReduceOp;
+import dev.paceline.strategy.Variable;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Tensor;
+import java.util.List;
+import java.util.Locale;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One replica's part in something that all replicas do together.
+ *
+ * @param purpose completes "replica 0 ...", and is equal for replicas that agree
+ * @param op how the values combine, or null if those of replica 0 count
+ * @param effect what is done with the combined values, once on each worker
+ */
+record Meeting(
+    String purpose, @Nullable ReduceOp op, List<Tensor> values, Consumer<List<Tensor>> effect) {
+  static final Meeting END = new Meeting("has returned", null, List.of(), _ -> {});
+
+  static Meeting toReduce(ReduceOp op, List<Tensor> values) {
+    for (Tensor value : values) {
+      DType dtype = value.dtype();
+      if (dtype == DType.BOOL
+          || dtype == DType.STRING
+          || (op == ReduceOp.MEAN && !dtype.isFloating())) {
+        throw new InvalidArgumentException("cannot take the " + op + " of " + dtype + " values");
+      }
+    }
+    String operands =
+        values.stream().map(value -> value.dtype() + " " + value.shape()).collect(joining(", "));
+    return new Meeting("takes the " + op + " of " + operands, op, List.copyOf(values), _ -> {});
+  }
+
+  static Meeting toUpdate(
+      Variable variable, Operation operation, Tensor operand, Consumer<Tensor> write) {
+    ReduceOp op =
+        switch (variable.aggregation()) {
+          case SUM -> ReduceOp.SUM;
+          case MEAN -> ReduceOp.MEAN;
+          case ONLY_FIRST_REPLICA -> null;
+          case NONE ->
+              throw new InvalidArgumentException(
+                  variable
+                      + " cannot be updated inside a replica, as its aggregation is NONE: create it"
+                      + " with SUM, MEAN or ONLY_FIRST_REPLICA");
+        };
+    String how =
+        operation instanceof Operation.Plain plain
+            ? plain.name().toLowerCase(Locale.ROOT)
+            : operation.toString();
+    return new Meeting(
+        "updates " + variable + " by " + variable.aggregation() + ": " + how,
+        op,
+        List.of(operand),
+        combined -> write.accept(combined.getFirst()));
+  }
+}

@@ -1,0 +1,70 @@
+package dev.paceline.strategy.internal;
+
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.strategy.ReduceOp;
+import dev.paceline.strategy.ReplicaContext;
+import dev.paceline.strategy.ReplicaFunction;
+import dev.paceline.tensor.Tensor;
+import java.util.List;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/** The context of one replica, bound to its thread while its function runs. */
+public final class Replica implements ReplicaContext {
+  private static final ScopedValue<Replica> CURRENT = ScopedValue.newInstance();
+
+  private final Referee referee;
+  private final int localIndex;
+  private final Function<Meeting, List<Tensor>> attend;
+
+  Replica(Referee referee, int localIndex, Function<Meeting, List<Tensor>> attend) {
+    this.referee = referee;
+    this.localIndex = localIndex;
+    this.attend = attend;
+  }
+
+  public static @Nullable Replica current() {
+    return CURRENT.isBound() ? CURRENT.get() : null;
+  }
+
+  @Override
+  public int id() {
+    return referee.id(localIndex);
+  }
+
+  @Override
+  public int count() {
+    return referee.count();
+  }
+
+  @Override
+  public List<Tensor> allReduce(ReduceOp op, List<Tensor> values) {
+    if (!equals(current())) {
+      throw new FailedPreconditionException(
+          this + " can all-reduce only on its own thread, until its function returns");
+    }
+    return meet(Meeting.toReduce(op, values));
+  }
+
+  /** Picks this replica's value from those of its worker. */
+  public <T extends @Nullable Object> T select(List<T> values) {
+    if (values.size() != referee.localCount()) {
+      throw Replicas.wrongCount(values.size(), referee.localCount());
+    }
+    return values.get(localIndex);
+  }
+
+  /** Waits for the other replicas, and returns the combined values. */
+  List<Tensor> meet(Meeting meeting) {
+    return attend.apply(meeting);
+  }
+
+  <T extends @Nullable Object> T call(ReplicaFunction<T> function) throws Exception {
+    return ScopedValue.where(CURRENT, this).<T, Exception>call(() -> function.apply(this));
+  }
+
+  @Override
+  public String toString() {
+    return "replica " + id();
+  }
+}

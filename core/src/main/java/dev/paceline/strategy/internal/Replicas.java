@@ -1,0 +1,84 @@
+package dev.paceline.strategy.internal;
+
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.strategy.PerReplica;
+import dev.paceline.strategy.ReduceOp;
+import dev.paceline.strategy.ReplicaFunction;
+import dev.paceline.tensor.Tensor;
+import java.util.List;
+import java.util.function.UnaryOperator;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The replica methods of a strategy. It holds no threads between calls and needs no closing.
+ *
+ * <p>Whatever replicas do together is a {@link Meeting}. The thread that called {@link #run}
+ * collects one from each local replica, and a {@link Referee} checks that all match, here and on
+ * the other {@link Workers}, before it combines them. Ending, normally or not, is checked in the
+ * same way, so no replica is left waiting for one that has gone.
+ *
+ * @param perWorker the number of replicas on each worker
+ */
+public record Replicas(int perWorker, Workers workers) {
+  public static final int MAX_PER_WORKER = 1024;
+
+  public Replicas {
+    requireValidCount(perWorker);
+  }
+
+  public static int requireValidCount(int perWorker) {
+    if (perWorker < 1 || perWorker > MAX_PER_WORKER) {
+      throw new InvalidArgumentException(
+          "a worker has 1 to " + MAX_PER_WORKER + " replicas, not " + perWorker);
+    }
+    return perWorker;
+  }
+
+  /** Refuses something, such as "create a variable", that only one thread should do. */
+  public static void requireOutside(String action) {
+    if (Replica.current() != null) {
+      throw new FailedPreconditionException("cannot " + action + " inside a replica");
+    }
+  }
+
+  public int count() {
+    return perWorker * workers.size();
+  }
+
+  public <T extends @Nullable Object> PerReplica<T> run(ReplicaFunction<T> function) {
+    return run(function, UnaryOperator.identity());
+  }
+
+  /**
+   * Runs the replicas. A single one runs on the calling thread, as do all writes to variables.
+   *
+   * @param carry wraps the body of a replica's thread, to give it the caller's scoped values
+   */
+  public <T extends @Nullable Object> PerReplica<T> run(
+      ReplicaFunction<T> function, UnaryOperator<Runnable> carry) {
+    requireOutside("call run");
+    return PerReplica.<T>of(new ReplicaRun<T>(new Referee(this), function, carry).execute());
+  }
+
+  /** Combines the values of this worker's replicas with those of the other workers. */
+  public Tensor reduce(ReduceOp op, List<Tensor> values) {
+    requireOutside("call reduce, as opposed to allReduce,");
+    var referee = new Referee(this);
+    try {
+      if (values.size() != perWorker) {
+        throw wrongCount(values.size(), perWorker);
+      }
+      var meetings = values.stream().map(value -> Meeting.toReduce(op, List.of(value))).toList();
+      return referee.combine(meetings).getFirst();
+    } catch (RuntimeException | Error e) {
+      referee.giveUp(e);
+      throw e;
+    }
+  }
+
+  static InvalidArgumentException wrongCount(int values, int replicas) {
+    return new InvalidArgumentException(
+        "a PerReplica has " + values + " values, but this worker has " + replicas + " replicas");
+  }
+}
