@@ -12,10 +12,11 @@ import org.jspecify.annotations.Nullable;
  * An immutable n-dimensional array, in row-major order. It is safe to share between threads, may be
  * larger than a Java array, and is freed by the garbage collector.
  *
- * <p>This class creates, reads and rearranges tensors. Negative axes count from the end. A wrong
- * shape, type or index is an {@link InvalidArgumentException}.
+ * <p>This class creates, reads and rearranges tensors; {@link TensorMath} computes with them.
+ * Negative axes count from the end. A wrong shape, type or index is an {@link
+ * InvalidArgumentException}.
  */
-public final class Tensor {
+public final class Tensor implements TensorMath {
   private final DType dtype;
   private final Shape shape;
   private final MemorySegment data;
@@ -150,6 +151,11 @@ public final class Tensor {
   /** Joins tensors of one type and shape along a new first axis. */
   public static Tensor stack(List<Tensor> parts) {
     return Rearranging.stack(parts);
+  }
+
+  /** Takes {@code ifTrue} where the bool condition holds, else {@code ifFalse}. All broadcast. */
+  public static Tensor where(Tensor condition, Tensor ifTrue, Tensor ifFalse) {
+    return Comparisons.where(condition, ifTrue, ifFalse);
   }
 
   /** The type of the elements. */

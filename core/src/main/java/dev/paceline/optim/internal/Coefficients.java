@@ -56,9 +56,20 @@ final class Coefficients {
         beta1 = adam.beta1();
         beta2 = adam.beta2();
         epsilon = adam.epsilon();
-        stateRate = rate / (1 - StrictMath.pow(beta1, (double) updates + 1));
-        rootCorrection = 1 / Math.sqrt(1 - StrictMath.pow(beta2, (double) updates + 1));
+        stateRate = rate / (1 - beta1 * power(beta1, updates));
+        rootCorrection = 1 / Math.sqrt(1 - beta2 * power(beta2, updates));
       }
     }
+  }
+
+  /** By squaring, as {@code Math.pow} differs between processors and the strict one allocates. */
+  private static double power(double base, long exponent) {
+    double result = 1;
+    double square = base;
+    for (long rest = exponent; rest > 0; rest >>= 1) {
+      result *= (rest & 1) == 0 ? 1 : square;
+      square *= square;
+    }
+    return result;
   }
 }

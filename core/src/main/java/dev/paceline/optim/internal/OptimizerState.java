@@ -5,6 +5,7 @@ import dev.paceline.optim.Optimizer;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.internal.Blocks;
+import dev.paceline.tensor.internal.FloatBlock;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
@@ -21,8 +22,7 @@ import java.util.SequencedMap;
  * that apply the same gradients stay identical.
  */
 public final class OptimizerState {
-  private static final UpdateLoops LOOPS = UpdateLoops.fastest();
-
+  private final UpdateLoops loops;
   private final Rule rule;
   private final DType dtype;
   private final long elements;
@@ -30,8 +30,9 @@ public final class OptimizerState {
   private final Coefficients coefficients = new Coefficients();
   private long updates;
 
-  private OptimizerState(Rule rule, DType dtype, long elements) {
-    this.rule = rule;
+  OptimizerState(UpdateLoops loops, Optimizer optimizer, DType dtype, long elements) {
+    this.loops = loops;
+    this.rule = Rule.of(optimizer);
     this.dtype = dtype;
     this.elements = elements;
     this.slots = new MemorySegment[rule.slotNames().size()];
@@ -43,7 +44,7 @@ public final class OptimizerState {
     if (!dtype.isFloating()) {
       throw new InvalidArgumentException("an optimizer needs floating-point weights, not " + dtype);
     }
-    return new OptimizerState(Rule.of(optimizer), dtype, Shape.of(elements).size());
+    return new OptimizerState(UpdateLoops.fastest(), optimizer, dtype, Shape.of(elements).size());
   }
 
   /** Whether the optimizer uses the same slots as the one that this state was created for. */
@@ -65,12 +66,13 @@ public final class OptimizerState {
       Optimizer optimizer, MemorySegment weights, MemorySegment gradient, double gradientScale) {
     check(optimizer, weights, gradient);
     coefficients.set(optimizer, updates, gradientScale);
-    Blocks blocks = Blocks.ofThisThread();
-    for (long first = 0; first < elements; first += Blocks.SIZE) {
-      if (dtype == DType.FLOAT64) {
-        updateDoubles(blocks, weights, gradient, first);
-      } else {
-        updateFloats(blocks, weights, gradient, first);
+    try (Blocks blocks = Blocks.ofThisThread()) {
+      for (long first = 0; first < elements; first += Blocks.SIZE) {
+        if (dtype == DType.FLOAT64) {
+          updateDoubles(blocks, weights, gradient, first);
+        } else {
+          updateFloats(blocks, weights, gradient, first);
+        }
       }
     }
     updates++;
@@ -119,21 +121,19 @@ public final class OptimizerState {
   private void updateFloats(
       Blocks blocks, MemorySegment weights, MemorySegment gradient, long first) {
     int count = Blocks.count(first, elements);
-    float[] w = blocks.floats(2);
-    float[] g = blocks.floats(3);
-    blocks.read(dtype, weights, first, w, count);
-    blocks.read(dtype, gradient, first, g, count);
+    FloatBlock w = blocks.view(2).over(dtype, weights, first, count);
+    FloatBlock g = blocks.view(3).over(dtype, gradient, first, count);
     for (int slot = 0; slot < slots.length; slot++) {
-      blocks.read(DType.FLOAT32, slots[slot], first, blocks.floats(slot), count);
+      blocks.view(slot).over(DType.FLOAT32, slots[slot], first, count);
     }
     switch (rule) {
-      case DESCENT -> LOOPS.descent(coefficients, w, g, count);
-      case MOMENTUM -> LOOPS.momentum(coefficients, w, g, blocks.floats(0), count);
-      case ADAM -> LOOPS.adam(coefficients, w, g, blocks.floats(0), blocks.floats(1), count);
+      case DESCENT -> loops.descent(coefficients, w, g, count);
+      case MOMENTUM -> loops.momentum(coefficients, w, g, blocks.view(0), count);
+      case ADAM -> loops.adam(coefficients, w, g, blocks.view(0), blocks.view(1), count);
     }
-    blocks.write(w, count, dtype, weights, first);
+    w.save();
     for (int slot = 0; slot < slots.length; slot++) {
-      blocks.write(blocks.floats(slot), count, DType.FLOAT32, slots[slot], first);
+      blocks.view(slot).save();
     }
   }
 
@@ -148,9 +148,9 @@ public final class OptimizerState {
       blocks.read(DType.FLOAT64, slots[slot], first, blocks.doubles(slot), count);
     }
     switch (rule) {
-      case DESCENT -> LOOPS.descent(coefficients, w, g, count);
-      case MOMENTUM -> LOOPS.momentum(coefficients, w, g, blocks.doubles(0), count);
-      case ADAM -> LOOPS.adam(coefficients, w, g, blocks.doubles(0), blocks.doubles(1), count);
+      case DESCENT -> loops.descent(coefficients, w, g, count);
+      case MOMENTUM -> loops.momentum(coefficients, w, g, blocks.doubles(0), count);
+      case ADAM -> loops.adam(coefficients, w, g, blocks.doubles(0), blocks.doubles(1), count);
     }
     blocks.write(w, count, dtype, weights, first);
     for (int slot = 0; slot < slots.length; slot++) {

@@ -3,10 +3,14 @@ package dev.paceline.optim.internal;
 import static dev.paceline.optim.internal.Coefficients.TINY_DOUBLE;
 import static dev.paceline.optim.internal.Coefficients.TINY_FLOAT;
 
+import dev.paceline.tensor.internal.FloatBlock;
+
 /** The update rules in plain Java, for a JVM without the Vector API. */
 final class ScalarUpdateLoops implements UpdateLoops {
   @Override
-  public void descent(Coefficients c, float[] w, float[] g, int count) {
+  public void descent(Coefficients c, FloatBlock weights, FloatBlock gradients, int count) {
+    float[] w = weights.array();
+    float[] g = gradients.array();
     float scale = (float) c.gradientScale;
     float decay = (float) c.coupledDecay;
     float gradientRate = (float) c.gradientRate;
@@ -26,7 +30,11 @@ final class ScalarUpdateLoops implements UpdateLoops {
   }
 
   @Override
-  public void momentum(Coefficients c, float[] w, float[] g, float[] b, int count) {
+  public void momentum(
+      Coefficients c, FloatBlock weights, FloatBlock gradients, FloatBlock velocities, int count) {
+    float[] w = weights.array();
+    float[] g = gradients.array();
+    float[] b = velocities.array();
     float scale = (float) c.gradientScale;
     float decay = (float) c.coupledDecay;
     float beta1 = (float) c.beta1;
@@ -54,7 +62,17 @@ final class ScalarUpdateLoops implements UpdateLoops {
   }
 
   @Override
-  public void adam(Coefficients c, float[] w, float[] g, float[] m, float[] v, int count) {
+  public void adam(
+      Coefficients c,
+      FloatBlock weights,
+      FloatBlock gradients,
+      FloatBlock means,
+      FloatBlock squares,
+      int count) {
+    float[] w = weights.array();
+    float[] g = gradients.array();
+    float[] m = means.array();
+    float[] v = squares.array();
     float scale = (float) c.gradientScale;
     float decay = (float) c.coupledDecay;
     float shrink = (float) c.shrink;

@@ -2,7 +2,10 @@ package dev.paceline.optim.internal;
 
 import static dev.paceline.optim.internal.Coefficients.TINY_DOUBLE;
 import static dev.paceline.optim.internal.Coefficients.TINY_FLOAT;
+import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
+import dev.paceline.tensor.internal.FloatBlock;
+import java.lang.foreign.MemorySegment;
 import jdk.incubator.vector.DoubleVector;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.VectorSpecies;
@@ -16,14 +19,21 @@ final class VectorUpdateLoops implements UpdateLoops {
   private static final VectorSpecies<Double> DOUBLES = DoubleVector.SPECIES_PREFERRED;
 
   @Override
-  public void descent(Coefficients c, float[] w, float[] g, int count) {
+  public void descent(Coefficients c, FloatBlock weights, FloatBlock gradients, int count) {
+    MemorySegment w = weights.memory();
+    MemorySegment g = gradients.memory();
+    long wAt = weights.offset();
+    long gAt = gradients.offset();
     float scale = (float) c.gradientScale;
     float decay = (float) c.coupledDecay;
     float gradientRate = (float) c.gradientRate;
-    for (int i = 0; i < count; i += FLOATS.length()) {
-      var weight = FloatVector.fromArray(FLOATS, w, i);
-      var gradient = FloatVector.fromArray(FLOATS, g, i).mul(scale).add(weight.mul(decay));
-      weight.sub(gradient.mul(gradientRate)).intoArray(w, i);
+    for (int i = 0; i < count * Float.BYTES; i += FLOATS.vectorByteSize()) {
+      var weight = FloatVector.fromMemorySegment(FLOATS, w, wAt + i, LITTLE_ENDIAN);
+      var gradient =
+          FloatVector.fromMemorySegment(FLOATS, g, gAt + i, LITTLE_ENDIAN)
+              .mul(scale)
+              .add(weight.mul(decay));
+      weight.sub(gradient.mul(gradientRate)).intoMemorySegment(w, wAt + i, LITTLE_ENDIAN);
     }
   }
 
@@ -40,19 +50,32 @@ final class VectorUpdateLoops implements UpdateLoops {
   }
 
   @Override
-  public void momentum(Coefficients c, float[] w, float[] g, float[] b, int count) {
+  public void momentum(
+      Coefficients c, FloatBlock weights, FloatBlock gradients, FloatBlock velocities, int count) {
+    MemorySegment w = weights.memory();
+    MemorySegment g = gradients.memory();
+    MemorySegment b = velocities.memory();
+    long wAt = weights.offset();
+    long gAt = gradients.offset();
+    long bAt = velocities.offset();
     float scale = (float) c.gradientScale;
     float decay = (float) c.coupledDecay;
     float beta1 = (float) c.beta1;
     float stateRate = (float) c.stateRate;
     float gradientRate = (float) c.gradientRate;
-    for (int i = 0; i < count; i += FLOATS.length()) {
-      var weight = FloatVector.fromArray(FLOATS, w, i);
-      var gradient = FloatVector.fromArray(FLOATS, g, i).mul(scale).add(weight.mul(decay));
-      var velocity = FloatVector.fromArray(FLOATS, b, i).mul(beta1).add(gradient);
+    for (int i = 0; i < count * Float.BYTES; i += FLOATS.vectorByteSize()) {
+      var weight = FloatVector.fromMemorySegment(FLOATS, w, wAt + i, LITTLE_ENDIAN);
+      var gradient =
+          FloatVector.fromMemorySegment(FLOATS, g, gAt + i, LITTLE_ENDIAN)
+              .mul(scale)
+              .add(weight.mul(decay));
+      var velocity =
+          FloatVector.fromMemorySegment(FLOATS, b, bAt + i, LITTLE_ENDIAN).mul(beta1).add(gradient);
       velocity = velocity.blend(0f, velocity.abs().lt(TINY_FLOAT));
-      velocity.intoArray(b, i);
-      weight.sub(velocity.mul(stateRate).add(gradient.mul(gradientRate))).intoArray(w, i);
+      velocity.intoMemorySegment(b, bAt + i, LITTLE_ENDIAN);
+      weight
+          .sub(velocity.mul(stateRate).add(gradient.mul(gradientRate)))
+          .intoMemorySegment(w, wAt + i, LITTLE_ENDIAN);
     }
   }
 
@@ -74,7 +97,21 @@ final class VectorUpdateLoops implements UpdateLoops {
   }
 
   @Override
-  public void adam(Coefficients c, float[] w, float[] g, float[] m, float[] v, int count) {
+  public void adam(
+      Coefficients c,
+      FloatBlock weights,
+      FloatBlock gradients,
+      FloatBlock means,
+      FloatBlock squares,
+      int count) {
+    MemorySegment w = weights.memory();
+    MemorySegment g = gradients.memory();
+    MemorySegment m = means.memory();
+    MemorySegment v = squares.memory();
+    long wAt = weights.offset();
+    long gAt = gradients.offset();
+    long mAt = means.offset();
+    long vAt = squares.offset();
     float scale = (float) c.gradientScale;
     float decay = (float) c.coupledDecay;
     float shrink = (float) c.shrink;
@@ -85,18 +122,27 @@ final class VectorUpdateLoops implements UpdateLoops {
     float rootCorrection = (float) c.rootCorrection;
     float epsilon = (float) c.epsilon;
     float stateRate = (float) c.stateRate;
-    for (int i = 0; i < count; i += FLOATS.length()) {
-      var weight = FloatVector.fromArray(FLOATS, w, i);
-      var gradient = FloatVector.fromArray(FLOATS, g, i).mul(scale).add(weight.mul(decay));
-      var mean = FloatVector.fromArray(FLOATS, m, i).mul(beta1).add(gradient.mul(gain1));
-      var square = FloatVector.fromArray(FLOATS, v, i).mul(beta2);
+    for (int i = 0; i < count * Float.BYTES; i += FLOATS.vectorByteSize()) {
+      var weight = FloatVector.fromMemorySegment(FLOATS, w, wAt + i, LITTLE_ENDIAN);
+      var gradient =
+          FloatVector.fromMemorySegment(FLOATS, g, gAt + i, LITTLE_ENDIAN)
+              .mul(scale)
+              .add(weight.mul(decay));
+      var mean =
+          FloatVector.fromMemorySegment(FLOATS, m, mAt + i, LITTLE_ENDIAN)
+              .mul(beta1)
+              .add(gradient.mul(gain1));
+      var square = FloatVector.fromMemorySegment(FLOATS, v, vAt + i, LITTLE_ENDIAN).mul(beta2);
       square = square.add(gradient.mul(gain2).mul(gradient));
       mean = mean.blend(0f, mean.abs().lt(TINY_FLOAT));
       square = square.blend(0f, square.lt(Float.MIN_NORMAL));
-      mean.intoArray(m, i);
-      square.intoArray(v, i);
+      mean.intoMemorySegment(m, mAt + i, LITTLE_ENDIAN);
+      square.intoMemorySegment(v, vAt + i, LITTLE_ENDIAN);
       var denominator = square.sqrt().mul(rootCorrection).add(epsilon);
-      weight.mul(shrink).sub(mean.mul(stateRate).div(denominator)).intoArray(w, i);
+      weight
+          .mul(shrink)
+          .sub(mean.mul(stateRate).div(denominator))
+          .intoMemorySegment(w, wAt + i, LITTLE_ENDIAN);
     }
   }
 

@@ -7,6 +7,7 @@ import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.tensor.DType;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
+import java.util.Arrays;
 
 /**
  * One thread's scratch arrays, and the conversions that move a block of elements between them and
@@ -16,7 +17,7 @@ import java.lang.foreign.ValueLayout;
  * <p>Positions count elements, not bytes. The arrays' contents last until the thread's next tensor
  * operation or kernel.
  */
-public final class Blocks {
+public final class Blocks implements AutoCloseable {
   /** The most elements in a block. */
   public static final int SIZE = 1024;
 
@@ -33,6 +34,7 @@ public final class Blocks {
   private static final ThreadLocal<Blocks> OF_THREAD = ThreadLocal.withInitial(Blocks::new);
 
   private final float[][] floats = new float[4][SIZE];
+  private final FloatBlock[] views = new FloatBlock[floats.length];
   private final double[][] doubles = new double[4][SIZE];
   private final long[][] longs = new long[3][SIZE];
 
@@ -43,7 +45,11 @@ public final class Blocks {
   private final short[] viaShorts = new short[SIZE];
   private final byte[] viaBytes = new byte[SIZE];
 
-  private Blocks() {}
+  private Blocks() {
+    long bytes = (long) SIZE * Float.BYTES;
+    MemorySegment buffers = TensorMemory.allocateNative(views.length * bytes);
+    Arrays.setAll(views, i -> new FloatBlock(this, floats[i], buffers.asSlice(i * bytes, bytes)));
+  }
 
   public static Blocks ofThisThread() {
     return OF_THREAD.get();
@@ -80,6 +86,19 @@ public final class Blocks {
   /** One of three scratch arrays. */
   public long[] longs(int which) {
     return longs[which];
+  }
+
+  /** One of four views, which uses the same-numbered {@link #floats}. Close this object after. */
+  public FloatBlock view(int which) {
+    return views[which];
+  }
+
+  /** Detaches the views from their segments. This object stays usable. */
+  @Override
+  public void close() {
+    for (FloatBlock view : views) {
+      view.release();
+    }
   }
 
   /** Reads any type but float64. */

@@ -1,114 +1,213 @@
 package dev.paceline.tensor.internal;
 
+import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.tensor.DType;
 import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
 
-/** Element-wise work and reductions on raw memory. */
+/**
+ * Element-wise work and reductions on raw memory: heap, native or mapped, aligned or not. A kernel
+ * allocates nothing after a thread's first call, ignores interrupts, and gives the same bits with
+ * and without the Vector API. Types of 16 bits are computed in float32 and rounded once.
+ *
+ * <p>Each kernel hands one {@linkplain Blocks block} at a time to a small loop. The JIT counts
+ * calls, so it compiles such a loop far sooner than one that runs once over everything.
+ */
 public final class Kernels {
+  private static final boolean VECTORIZED =
+      ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
+
+  private static final Loops LOOPS = VECTORIZED ? new VectorLoops() : new ScalarLoops();
+
   private Kernels() {}
 
-  /** Whether the Vector API is in use. */
+  /** Whether the JVM was started with {@code --add-modules jdk.incubator.vector}. */
   public static boolean isVectorized() {
-    return ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
+    return VECTORIZED;
+  }
+
+  /** The fastest loops that this JVM can run. */
+  public static Loops loops() {
+    return LOOPS;
   }
 
   /** Sets {@code out[i] = a[i] op b[i]}. {@code out} may be {@code a} or {@code b}. */
   public static void combine(
       Combine op, DType dtype, MemorySegment a, MemorySegment b, MemorySegment out) {
-    Blocks blocks = Blocks.ofThisThread();
-    long size = a.byteSize() / dtype.byteSize();
-    for (long first = 0; first < size; first += Blocks.SIZE) {
-      int count = Blocks.count(first, size);
-      if (dtype.isFloating()) {
-        double[] x = blocks.doubles(0);
-        double[] y = blocks.doubles(1);
-        blocks.read(dtype, a, first, x, count);
-        blocks.read(dtype, b, first, y, count);
-        for (int i = 0; i < count; i++) {
-          x[i] =
-              switch (op) {
-                case ADD -> x[i] + y[i];
-                case SUBTRACT -> x[i] - y[i];
-                case MULTIPLY -> x[i] * y[i];
-                case DIVIDE -> x[i] / y[i];
-                case MIN -> Math.min(x[i], y[i]);
-                case MAX -> Math.max(x[i], y[i]);
-              };
-        }
-        blocks.write(x, count, dtype, out, first);
-      } else {
-        long[] x = blocks.longs(0);
-        long[] y = blocks.longs(1);
-        blocks.read(dtype, a, first, x, count);
-        blocks.read(dtype, b, first, y, count);
-        for (int i = 0; i < count; i++) {
-          x[i] =
-              switch (op) {
-                case ADD -> x[i] + y[i];
-                case SUBTRACT -> x[i] - y[i];
-                case MULTIPLY -> x[i] * y[i];
-                case DIVIDE -> x[i] / y[i];
-                case MIN -> Math.min(x[i], y[i]);
-                case MAX -> Math.max(x[i], y[i]);
-              };
-        }
-        blocks.write(x, count, dtype, out, first);
+    long size = commonSize(dtype, a, dtype, b);
+    commonSize(dtype, a, dtype, out);
+    try (Blocks blocks = Blocks.ofThisThread()) {
+      for (long first = 0; first < size; first += Blocks.SIZE) {
+        combineBlock(blocks, op, dtype, a, b, out, first, Blocks.count(first, size));
       }
     }
   }
 
-  /** Sets {@code out[i] = in[i] * factor}. {@code out} may be {@code in}. */
+  /**
+   * Sets {@code out[i] = in[i] * factor}. {@code out} may be {@code in}. Integers stay exact, so
+   * they take only a whole factor.
+   */
   public static void scale(DType dtype, MemorySegment in, double factor, MemorySegment out) {
-    Blocks blocks = Blocks.ofThisThread();
-    double[] x = blocks.doubles(0);
-    long size = in.byteSize() / dtype.byteSize();
-    for (long first = 0; first < size; first += Blocks.SIZE) {
-      int count = Blocks.count(first, size);
-      blocks.read(dtype, in, first, x, count);
-      for (int i = 0; i < count; i++) {
-        x[i] *= factor;
+    long size = commonSize(dtype, in, dtype, out);
+    if (!dtype.isFloating() && (double) (long) factor != factor) {
+      throw new InvalidArgumentException("cannot scale " + dtype + " elements by " + factor);
+    }
+    try (Blocks blocks = Blocks.ofThisThread()) {
+      for (long first = 0; first < size; first += Blocks.SIZE) {
+        scaleBlock(blocks, dtype, in, factor, out, first, Blocks.count(first, size));
       }
-      blocks.write(x, count, dtype, out, first);
     }
   }
 
-  /** Whether no element is NaN or infinite. */
+  /** Whether no element is NaN or infinite. Only a floating type has such elements. */
   public static boolean allFinite(DType dtype, MemorySegment in) {
-    return !dtype.isFloating() || Double.isFinite(sumOfSquares(dtype, in));
+    long size = dtype.isFloating() ? sizeOf(dtype, in) : 0;
+    try (Blocks blocks = Blocks.ofThisThread()) {
+      for (long first = 0; first < size; first += Blocks.SIZE) {
+        if (!isFinite(blocks, dtype, in, first, Blocks.count(first, size))) {
+          return false;
+        }
+      }
+      return true;
+    }
   }
 
   /** The sum of the squares, accumulated in float64. */
   public static double sumOfSquares(DType dtype, MemorySegment in) {
+    long size = sizeOf(dtype, in);
     Blocks blocks = Blocks.ofThisThread();
-    double[] x = blocks.doubles(0);
-    long size = in.byteSize() / dtype.byteSize();
-    double sum = 0;
+    double[] sums = blocks.doubles(0);
+    double[] values = blocks.doubles(1);
+    // One sum for each position in a block fixes the order of additions, whatever a vector's width.
+    Arrays.fill(sums, 0);
     for (long first = 0; first < size; first += Blocks.SIZE) {
       int count = Blocks.count(first, size);
-      blocks.read(dtype, in, first, x, count);
-      for (int i = 0; i < count; i++) {
-        sum += x[i] * x[i];
-      }
+      blocks.read(dtype, in, first, values, count);
+      Arrays.fill(values, count, Blocks.SIZE, 0);
+      LOOPS.addSquares(sums, values, count);
     }
-    return sum;
+    return Combine.ADD.fold(sums, Blocks.count(0, size));
   }
 
-  /** Converts as {@link dev.paceline.tensor.Tensor#cast} does. */
+  /** Converts as {@link dev.paceline.tensor.Tensor#cast} does. The segments must not overlap. */
   public static void convert(DType from, MemorySegment in, DType to, MemorySegment out) {
+    long size = commonSize(from, in, to, out);
+    if (from == to) {
+      out.copyFrom(in);
+      return;
+    }
     Blocks blocks = Blocks.ofThisThread();
-    long size = in.byteSize() / from.byteSize();
     for (long first = 0; first < size; first += Blocks.SIZE) {
-      int count = Blocks.count(first, size);
-      if (!from.isFloating() && !to.isFloating()) {
-        blocks.read(from, in, first, blocks.longs(0), count);
-        blocks.write(blocks.longs(0), count, to, out, first);
-      } else if (to.isFloating() && to != DType.FLOAT64 && from != DType.FLOAT64) {
-        blocks.read(from, in, first, blocks.floats(0), count);
-        blocks.write(blocks.floats(0), count, to, out, first);
-      } else {
-        blocks.read(from, in, first, blocks.doubles(0), count);
-        blocks.write(blocks.doubles(0), count, to, out, first);
+      convertBlock(blocks, from, in, to, out, first, Blocks.count(first, size));
+    }
+  }
+
+  private static void combineBlock(
+      Blocks blocks,
+      Combine op,
+      DType dtype,
+      MemorySegment a,
+      MemorySegment b,
+      MemorySegment out,
+      long first,
+      int count) {
+    if (fitsFloat(dtype)) {
+      FloatBlock result = blocks.view(2).over(dtype, out, first, count).writeOnly();
+      FloatBlock left = blocks.view(0).over(dtype, a, first, count);
+      LOOPS.combine(op, left, blocks.view(1).over(dtype, b, first, count), result, count);
+      result.save();
+    } else if (dtype == DType.FLOAT64) {
+      blocks.read(dtype, a, first, blocks.doubles(0), count);
+      blocks.read(dtype, b, first, blocks.doubles(1), count);
+      LOOPS.combine(op, blocks.doubles(0), blocks.doubles(1), count);
+      blocks.write(blocks.doubles(0), count, dtype, out, first);
+    } else {
+      blocks.read(dtype, a, first, blocks.longs(0), count);
+      blocks.read(dtype, b, first, blocks.longs(1), count);
+      op.apply(blocks.longs(0), blocks.longs(1), count);
+      blocks.write(blocks.longs(0), count, dtype, out, first);
+    }
+  }
+
+  private static void scaleBlock(
+      Blocks blocks,
+      DType dtype,
+      MemorySegment in,
+      double factor,
+      MemorySegment out,
+      long first,
+      int count) {
+    if (fitsFloat(dtype)) {
+      FloatBlock result = blocks.view(1).over(dtype, out, first, count).writeOnly();
+      LOOPS.scale(blocks.view(0).over(dtype, in, first, count), (float) factor, result, count);
+      result.save();
+    } else if (dtype == DType.FLOAT64) {
+      blocks.read(dtype, in, first, blocks.doubles(0), count);
+      Arrays.fill(blocks.doubles(1), 0, count, factor);
+      LOOPS.combine(Combine.MULTIPLY, blocks.doubles(0), blocks.doubles(1), count);
+      blocks.write(blocks.doubles(0), count, dtype, out, first);
+    } else {
+      blocks.read(dtype, in, first, blocks.longs(0), count);
+      Arrays.fill(blocks.longs(1), 0, count, (long) factor);
+      Combine.MULTIPLY.apply(blocks.longs(0), blocks.longs(1), count);
+      blocks.write(blocks.longs(0), count, dtype, out, first);
+    }
+  }
+
+  private static boolean isFinite(
+      Blocks blocks, DType dtype, MemorySegment in, long first, int count) {
+    if (fitsFloat(dtype)) {
+      return LOOPS.allFinite(blocks.view(0).over(dtype, in, first, count), count);
+    }
+    double[] values = blocks.doubles(0);
+    blocks.read(dtype, in, first, values, count);
+    for (int i = 0; i < count; i++) {
+      if (!Double.isFinite(values[i])) {
+        return false;
       }
     }
+    return true;
+  }
+
+  private static void convertBlock(
+      Blocks blocks,
+      DType from,
+      MemorySegment in,
+      DType to,
+      MemorySegment out,
+      long first,
+      int count) {
+    if (!from.isFloating() && !to.isFloating()) {
+      blocks.read(from, in, first, blocks.longs(0), count);
+      blocks.write(blocks.longs(0), count, to, out, first);
+    } else if (fitsFloat(to) && from != DType.FLOAT64) {
+      blocks.read(from, in, first, blocks.floats(0), count);
+      blocks.write(blocks.floats(0), count, to, out, first);
+    } else {
+      blocks.read(from, in, first, blocks.doubles(0), count);
+      blocks.write(blocks.doubles(0), count, to, out, first);
+    }
+  }
+
+  private static boolean fitsFloat(DType dtype) {
+    return dtype.isFloating() && dtype != DType.FLOAT64;
+  }
+
+  private static long commonSize(DType aType, MemorySegment a, DType bType, MemorySegment b) {
+    long size = sizeOf(aType, a);
+    if (sizeOf(bType, b) != size) {
+      throw new InvalidArgumentException(
+          "operands differ in size: " + size + " and " + sizeOf(bType, b) + " elements");
+    }
+    return size;
+  }
+
+  private static long sizeOf(DType dtype, MemorySegment segment) {
+    long width = Blocks.layout(dtype).byteSize();
+    if (segment.byteSize() % width != 0) {
+      throw new InvalidArgumentException(
+          segment.byteSize() + " bytes are not a whole number of " + dtype + " elements");
+    }
+    return segment.byteSize() / width;
   }
 }

@@ -1,0 +1,135 @@
+package dev.paceline.tensor.internal;
+
+/** The loops in plain Java, for a JVM without the Vector API. */
+final class ScalarLoops implements Loops {
+  @Override
+  public void combine(Combine op, FloatBlock a, FloatBlock b, FloatBlock out, int count) {
+    float[] x = a.array();
+    float[] y = b.array();
+    float[] z = out.array();
+    switch (op) {
+      case ADD -> {
+        for (int i = 0; i < count; i++) {
+          z[i] = x[i] + y[i];
+        }
+      }
+      case SUBTRACT -> {
+        for (int i = 0; i < count; i++) {
+          z[i] = x[i] - y[i];
+        }
+      }
+      case MULTIPLY -> {
+        for (int i = 0; i < count; i++) {
+          z[i] = x[i] * y[i];
+        }
+      }
+      case DIVIDE -> {
+        for (int i = 0; i < count; i++) {
+          z[i] = x[i] / y[i];
+        }
+      }
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          z[i] = Math.min(x[i], y[i]);
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          z[i] = Math.max(x[i], y[i]);
+        }
+      }
+    }
+  }
+
+  @Override
+  public void combine(Combine op, double[] a, double[] b, int count) {
+    switch (op) {
+      case ADD -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = a[i] + b[i];
+        }
+      }
+      case SUBTRACT -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = a[i] - b[i];
+        }
+      }
+      case MULTIPLY -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = a[i] * b[i];
+        }
+      }
+      case DIVIDE -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = a[i] / b[i];
+        }
+      }
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.min(a[i], b[i]);
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.max(a[i], b[i]);
+        }
+      }
+    }
+  }
+
+  @Override
+  public void scale(FloatBlock in, float factor, FloatBlock out, int count) {
+    float[] x = in.array();
+    float[] z = out.array();
+    for (int i = 0; i < count; i++) {
+      z[i] = x[i] * factor;
+    }
+  }
+
+  @Override
+  public boolean allFinite(FloatBlock in, int count) {
+    float[] x = in.array();
+    for (int i = 0; i < count; i++) {
+      if (!Float.isFinite(x[i])) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  @Override
+  public void addSquares(double[] sums, double[] values, int count) {
+    for (int i = 0; i < count; i++) {
+      sums[i] += values[i] * values[i];
+    }
+  }
+
+  @Override
+  public int widthStep() {
+    return 1;
+  }
+
+  @Override
+  public void multiplyAdd(float[] a, float[] b, float[] c, int row, int depth, int width) {
+    for (int r = row; r < row + ROWS; r++) {
+      for (int k = 0; k < depth; k++) {
+        float factor = a[r * depth + k];
+        for (int column = 0; column < width; column++) {
+          c[r * width + column] += b[k * width + column] * factor;
+        }
+      }
+    }
+  }
+
+  @Override
+  public void multiplyAdd(double[] a, double[] b, double[] c, int row, int depth, int width) {
+    for (int r = row; r < row + ROWS; r++) {
+      for (int k = 0; k < depth; k++) {
+        double factor = a[r * depth + k];
+        for (int column = 0; column < width; column++) {
+          c[r * width + column] += b[k * width + column] * factor;
+        }
+      }
+    }
+  }
+}

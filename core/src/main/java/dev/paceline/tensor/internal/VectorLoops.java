@@ -1,0 +1,237 @@
+package dev.paceline.tensor.internal;
+
+import static java.nio.ByteOrder.LITTLE_ENDIAN;
+
+import java.lang.foreign.MemorySegment;
+import jdk.incubator.vector.DoubleVector;
+import jdk.incubator.vector.FloatVector;
+import jdk.incubator.vector.VectorOperators;
+import jdk.incubator.vector.VectorSpecies;
+
+/**
+ * The loops on the Vector API. They repeat themselves on purpose: the JIT keeps a vector in a
+ * register only if its operator is a constant and it crosses no call that might not be inlined.
+ */
+final class VectorLoops implements Loops {
+  private static final VectorSpecies<Float> FLOATS = FloatVector.SPECIES_PREFERRED;
+  private static final VectorSpecies<Double> DOUBLES = DoubleVector.SPECIES_PREFERRED;
+  private static final int STEP = FLOATS.vectorByteSize();
+
+  @Override
+  public void combine(Combine op, FloatBlock a, FloatBlock b, FloatBlock out, int count) {
+    MemorySegment x = a.memory();
+    MemorySegment y = b.memory();
+    MemorySegment z = out.memory();
+    int bytes = count * Float.BYTES;
+    switch (op) {
+      case ADD -> add(x, a.offset(), y, b.offset(), z, out.offset(), bytes);
+      case SUBTRACT -> sub(x, a.offset(), y, b.offset(), z, out.offset(), bytes);
+      case MULTIPLY -> mul(x, a.offset(), y, b.offset(), z, out.offset(), bytes);
+      case DIVIDE -> div(x, a.offset(), y, b.offset(), z, out.offset(), bytes);
+      case MIN -> min(x, a.offset(), y, b.offset(), z, out.offset(), bytes);
+      case MAX -> max(x, a.offset(), y, b.offset(), z, out.offset(), bytes);
+    }
+  }
+
+  @Override
+  public void combine(Combine op, double[] a, double[] b, int count) {
+    switch (op) {
+      case ADD -> add(a, b, count);
+      case SUBTRACT -> sub(a, b, count);
+      case MULTIPLY -> mul(a, b, count);
+      case DIVIDE -> div(a, b, count);
+      case MIN -> min(a, b, count);
+      case MAX -> max(a, b, count);
+    }
+  }
+
+  @Override
+  public void scale(FloatBlock in, float factor, FloatBlock out, int count) {
+    MemorySegment x = in.memory();
+    MemorySegment z = out.memory();
+    long xAt = in.offset();
+    long zAt = out.offset();
+    for (int i = 0; i < count * Float.BYTES; i += STEP) {
+      FloatVector.fromMemorySegment(FLOATS, x, xAt + i, LITTLE_ENDIAN)
+          .mul(factor)
+          .intoMemorySegment(z, zAt + i, LITTLE_ENDIAN);
+    }
+  }
+
+  @Override
+  public boolean allFinite(FloatBlock in, int count) {
+    MemorySegment x = in.memory();
+    long xAt = in.offset();
+    int whole = FLOATS.loopBound(count);
+    // x - x is 0 for a finite x and NaN for any other, and NaN survives a sum.
+    var sums = FloatVector.zero(FLOATS);
+    for (int i = 0; i < whole * Float.BYTES; i += STEP) {
+      var values = FloatVector.fromMemorySegment(FLOATS, x, xAt + i, LITTLE_ENDIAN);
+      sums = sums.add(values.sub(values));
+    }
+    boolean finite = sums.reduceLanes(VectorOperators.ADD) == 0;
+    for (int i = whole; i < count; i++) {
+      finite &= Float.isFinite(x.get(Blocks.FLOAT, xAt + (long) i * Float.BYTES));
+    }
+    return finite;
+  }
+
+  @Override
+  public void addSquares(double[] sums, double[] values, int count) {
+    for (int i = 0; i < count; i += DOUBLES.length()) {
+      var value = DoubleVector.fromArray(DOUBLES, values, i);
+      DoubleVector.fromArray(DOUBLES, sums, i).add(value.mul(value)).intoArray(sums, i);
+    }
+  }
+
+  @Override
+  public int widthStep() {
+    return FLOATS.length();
+  }
+
+  @Override
+  public void multiplyAdd(float[] a, float[] b, float[] c, int row, int depth, int width) {
+    for (int column = 0; column < width; column += FLOATS.length()) {
+      int at = row * width + column;
+      var c0 = FloatVector.fromArray(FLOATS, c, at);
+      var c1 = FloatVector.fromArray(FLOATS, c, at + width);
+      var c2 = FloatVector.fromArray(FLOATS, c, at + 2 * width);
+      var c3 = FloatVector.fromArray(FLOATS, c, at + 3 * width);
+      for (int k = 0; k < depth; k++) {
+        var across = FloatVector.fromArray(FLOATS, b, k * width + column);
+        c0 = c0.add(across.mul(a[row * depth + k]));
+        c1 = c1.add(across.mul(a[(row + 1) * depth + k]));
+        c2 = c2.add(across.mul(a[(row + 2) * depth + k]));
+        c3 = c3.add(across.mul(a[(row + 3) * depth + k]));
+      }
+      c0.intoArray(c, at);
+      c1.intoArray(c, at + width);
+      c2.intoArray(c, at + 2 * width);
+      c3.intoArray(c, at + 3 * width);
+    }
+  }
+
+  @Override
+  public void multiplyAdd(double[] a, double[] b, double[] c, int row, int depth, int width) {
+    for (int column = 0; column < width; column += DOUBLES.length()) {
+      int at = row * width + column;
+      var c0 = DoubleVector.fromArray(DOUBLES, c, at);
+      var c1 = DoubleVector.fromArray(DOUBLES, c, at + width);
+      var c2 = DoubleVector.fromArray(DOUBLES, c, at + 2 * width);
+      var c3 = DoubleVector.fromArray(DOUBLES, c, at + 3 * width);
+      for (int k = 0; k < depth; k++) {
+        var across = DoubleVector.fromArray(DOUBLES, b, k * width + column);
+        c0 = c0.add(across.mul(a[row * depth + k]));
+        c1 = c1.add(across.mul(a[(row + 1) * depth + k]));
+        c2 = c2.add(across.mul(a[(row + 2) * depth + k]));
+        c3 = c3.add(across.mul(a[(row + 3) * depth + k]));
+      }
+      c0.intoArray(c, at);
+      c1.intoArray(c, at + width);
+      c2.intoArray(c, at + 2 * width);
+      c3.intoArray(c, at + 3 * width);
+    }
+  }
+
+  private static void add(
+      MemorySegment x, long xAt, MemorySegment y, long yAt, MemorySegment z, long zAt, int bytes) {
+    for (int i = 0; i < bytes; i += STEP) {
+      FloatVector.fromMemorySegment(FLOATS, x, xAt + i, LITTLE_ENDIAN)
+          .add(FloatVector.fromMemorySegment(FLOATS, y, yAt + i, LITTLE_ENDIAN))
+          .intoMemorySegment(z, zAt + i, LITTLE_ENDIAN);
+    }
+  }
+
+  private static void add(double[] a, double[] b, int count) {
+    for (int i = 0; i < count; i += DOUBLES.length()) {
+      DoubleVector.fromArray(DOUBLES, a, i)
+          .add(DoubleVector.fromArray(DOUBLES, b, i))
+          .intoArray(a, i);
+    }
+  }
+
+  private static void sub(
+      MemorySegment x, long xAt, MemorySegment y, long yAt, MemorySegment z, long zAt, int bytes) {
+    for (int i = 0; i < bytes; i += STEP) {
+      FloatVector.fromMemorySegment(FLOATS, x, xAt + i, LITTLE_ENDIAN)
+          .sub(FloatVector.fromMemorySegment(FLOATS, y, yAt + i, LITTLE_ENDIAN))
+          .intoMemorySegment(z, zAt + i, LITTLE_ENDIAN);
+    }
+  }
+
+  private static void sub(double[] a, double[] b, int count) {
+    for (int i = 0; i < count; i += DOUBLES.length()) {
+      DoubleVector.fromArray(DOUBLES, a, i)
+          .sub(DoubleVector.fromArray(DOUBLES, b, i))
+          .intoArray(a, i);
+    }
+  }
+
+  private static void mul(
+      MemorySegment x, long xAt, MemorySegment y, long yAt, MemorySegment z, long zAt, int bytes) {
+    for (int i = 0; i < bytes; i += STEP) {
+      FloatVector.fromMemorySegment(FLOATS, x, xAt + i, LITTLE_ENDIAN)
+          .mul(FloatVector.fromMemorySegment(FLOATS, y, yAt + i, LITTLE_ENDIAN))
+          .intoMemorySegment(z, zAt + i, LITTLE_ENDIAN);
+    }
+  }
+
+  private static void mul(double[] a, double[] b, int count) {
+    for (int i = 0; i < count; i += DOUBLES.length()) {
+      DoubleVector.fromArray(DOUBLES, a, i)
+          .mul(DoubleVector.fromArray(DOUBLES, b, i))
+          .intoArray(a, i);
+    }
+  }
+
+  private static void div(
+      MemorySegment x, long xAt, MemorySegment y, long yAt, MemorySegment z, long zAt, int bytes) {
+    for (int i = 0; i < bytes; i += STEP) {
+      FloatVector.fromMemorySegment(FLOATS, x, xAt + i, LITTLE_ENDIAN)
+          .div(FloatVector.fromMemorySegment(FLOATS, y, yAt + i, LITTLE_ENDIAN))
+          .intoMemorySegment(z, zAt + i, LITTLE_ENDIAN);
+    }
+  }
+
+  private static void div(double[] a, double[] b, int count) {
+    for (int i = 0; i < count; i += DOUBLES.length()) {
+      DoubleVector.fromArray(DOUBLES, a, i)
+          .div(DoubleVector.fromArray(DOUBLES, b, i))
+          .intoArray(a, i);
+    }
+  }
+
+  private static void min(
+      MemorySegment x, long xAt, MemorySegment y, long yAt, MemorySegment z, long zAt, int bytes) {
+    for (int i = 0; i < bytes; i += STEP) {
+      FloatVector.fromMemorySegment(FLOATS, x, xAt + i, LITTLE_ENDIAN)
+          .min(FloatVector.fromMemorySegment(FLOATS, y, yAt + i, LITTLE_ENDIAN))
+          .intoMemorySegment(z, zAt + i, LITTLE_ENDIAN);
+    }
+  }
+
+  private static void min(double[] a, double[] b, int count) {
+    for (int i = 0; i < count; i += DOUBLES.length()) {
+      DoubleVector.fromArray(DOUBLES, a, i)
+          .min(DoubleVector.fromArray(DOUBLES, b, i))
+          .intoArray(a, i);
+    }
+  }
+
+  private static void max(
+      MemorySegment x, long xAt, MemorySegment y, long yAt, MemorySegment z, long zAt, int bytes) {
+    for (int i = 0; i < bytes; i += STEP) {
+      FloatVector.fromMemorySegment(FLOATS, x, xAt + i, LITTLE_ENDIAN)
+          .max(FloatVector.fromMemorySegment(FLOATS, y, yAt + i, LITTLE_ENDIAN))
+          .intoMemorySegment(z, zAt + i, LITTLE_ENDIAN);
+    }
+  }
+
+  private static void max(double[] a, double[] b, int count) {
+    for (int i = 0; i < count; i += DOUBLES.length()) {
+      DoubleVector.fromArray(DOUBLES, a, i)
+          .max(DoubleVector.fromArray(DOUBLES, b, i))
+          .intoArray(a, i);
+    }
+  }
+}
