@@ -1,0 +1,53 @@
+package dev.paceline.train;
+
+import dev.paceline.checkpoint.Safetensors;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import java.net.URI;
+import java.util.Arrays;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.stream.Collectors;
+
+/**
+ * An exported model: a plain safetensors file of its weights.
+ *
+ * @param exampleShapes the shapes that the model took from its training data, if it did; they are
+ *     kept in the file's metadata so that the weights can be checked before any data is seen
+ */
+record Export(Map<String, Tensor> tensors, Map<String, Shape> exampleShapes) {
+  private static final String SHAPE_PREFIX = "paceline.example_shape.";
+
+  static Export read(URI file) {
+    Safetensors.Contents contents = Safetensors.read(file);
+    Map<String, Shape> shapes = new TreeMap<>();
+    for (var entry : contents.metadata().entrySet()) {
+      if (entry.getKey().startsWith(SHAPE_PREFIX)) {
+        shapes.put(entry.getKey().substring(SHAPE_PREFIX.length()), parse(entry.getValue(), file));
+      }
+    }
+    return new Export(contents.tensors(), shapes);
+  }
+
+  void write(URI file) {
+    Map<String, String> metadata = new TreeMap<>();
+    exampleShapes.forEach((name, shape) -> metadata.put(SHAPE_PREFIX + name, format(shape)));
+    Safetensors.write(file, tensors, metadata);
+  }
+
+  private static String format(Shape shape) {
+    return Arrays.stream(shape.toArray()).mapToObj(Long::toString).collect(Collectors.joining(","));
+  }
+
+  private static Shape parse(String dims, URI file) {
+    try {
+      return dims.isEmpty()
+          ? Shape.of()
+          : Shape.of(Arrays.stream(dims.split(",", -1)).mapToLong(Long::parseLong).toArray());
+    } catch (NumberFormatException | InvalidArgumentException e) {
+      throw new DataLossException(file + " has '" + dims + "' where a shape belongs", e);
+    }
+  }
+}

@@ -1,0 +1,35 @@
+package dev.paceline.train;
+
+import dev.paceline.data.Batch;
+import dev.paceline.tensor.Tensor;
+import java.io.Serializable;
+import java.util.Map;
+
+/**
+ * The mathematics of a model, without its weights.
+ *
+ * <p>A model is sent to every worker and may be called from several threads at once, so each method
+ * should depend on its arguments alone.
+ */
+public interface Model extends Serializable {
+  /** Returns the weights before any training. Equal seeds must give equal weights. */
+  Weights initialWeights(long seed);
+
+  /**
+   * Runs a batch, never an empty one, in training mode.
+   *
+   * @return the loss summed over the batch, and the gradient of that <em>sum</em> for each
+   *     trainable parameter; the trainer divides by the loss's denominator
+   */
+  Gradients gradients(Weights weights, Batch batch, StepContext step);
+
+  /**
+   * Runs a batch in inference mode, which needs no labels.
+   *
+   * @return named outputs, each with one row for each example
+   */
+  Map<String, Tensor> predict(Weights weights, Batch batch);
+
+  /** Returns the loss of what {@link #predict} gave for a labelled batch. */
+  LossSum loss(Map<String, Tensor> outputs, Batch batch);
+}

@@ -1,0 +1,130 @@
+package dev.paceline.train;
+
+import dev.paceline.data.Batch;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.train.internal.Columns;
+import dev.paceline.train.internal.EngineModel;
+import dev.paceline.train.internal.Layout;
+import dev.paceline.train.internal.Replica;
+import java.net.URI;
+import java.nio.file.Path;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.Map;
+import java.util.concurrent.Semaphore;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Runs a trained model in this process, with no cluster. It is thread-safe, and gives the outputs
+ * that {@link Trainer#evaluate} measures.
+ *
+ * <p>As many calls run at once as there are processors, and others wait their turn. A model on an
+ * engine keeps a copy of its weights for each call that has run at once.
+ */
+public final class Predictor implements AutoCloseable {
+  private final Model model;
+  private final Map<String, Tensor> tensors;
+  private final String origin;
+  private final Semaphore turns = new Semaphore(Runtime.getRuntime().availableProcessors(), true);
+
+  // Guarded by this.
+  private final Deque<Replica> idle = new ArrayDeque<>();
+  private @Nullable Checked checked;
+  private boolean closed;
+
+  /** A model with weights that are known to fit it. */
+  private record Checked(Model model, Layout layout, Weights weights) {
+    Replica newReplica() {
+      Replica replica = Replica.of(model, layout);
+      replica.load(weights);
+      return replica;
+    }
+  }
+
+  private Predictor(Model model, Export export, String origin) {
+    this.model = model;
+    this.tensors = export.tensors();
+    this.origin = origin;
+    boolean waitsForData =
+        model instanceof EngineModel engine
+            && !engine.knowsInputShapes()
+            && export.exampleShapes().isEmpty();
+    this.checked = waitsForData ? null : check(export.exampleShapes());
+  }
+
+  /**
+   * Returns a predictor of the given weights. Those that the model does not have are ignored.
+   *
+   * @throws dev.paceline.error.InvalidArgumentException listing every weight that is missing or has
+   *     the wrong type or shape; a model that takes its shapes from the data may only find that out
+   *     in the first {@link #predict}
+   */
+  public static Predictor of(Model model, Weights weights) {
+    return new Predictor(model, new Export(weights.all(), Map.of()), "these weights");
+  }
+
+  /** Returns a predictor {@link #of} the weights in a safetensors file. */
+  public static Predictor load(Model model, Path file) {
+    return new Predictor(model, Export.read(file.toUri()), file.toString());
+  }
+
+  /** Returns a predictor {@link #of} the weights in a safetensors file. */
+  public static Predictor load(Model model, URI file) {
+    return new Predictor(model, Export.read(file), file.toString());
+  }
+
+  /** Returns the model's named outputs for a batch, which needs no labels. */
+  public Map<String, Tensor> predict(Batch batch) {
+    try {
+      turns.acquire();
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new CancelledException("interrupted while waiting to predict", e);
+    }
+    try {
+      Replica replica = borrow(batch);
+      try {
+        return replica.predict(batch);
+      } finally {
+        giveBack(replica);
+      }
+    } finally {
+      turns.release();
+    }
+  }
+
+  /** Frees the engine's memory. Calls that are running finish. */
+  @Override
+  public synchronized void close() {
+    closed = true;
+    idle.forEach(Replica::close);
+    idle.clear();
+  }
+
+  private synchronized Replica borrow(Batch batch) {
+    if (closed) {
+      throw new FailedPreconditionException("the predictor is closed");
+    }
+    if (checked == null) {
+      checked = check(Columns.exampleShapes(batch));
+    }
+    return idle.isEmpty() ? checked.newReplica() : idle.pop();
+  }
+
+  private synchronized void giveBack(Replica replica) {
+    if (closed) {
+      replica.close();
+    } else {
+      idle.push(replica);
+    }
+  }
+
+  private Checked check(Map<String, Shape> exampleShapes) {
+    Model shaped = model instanceof EngineModel engine ? engine.shapedBy(exampleShapes) : model;
+    Layout layout = Layout.of(shaped.initialWeights(0));
+    return new Checked(shaped, layout, layout.select(tensors, origin));
+  }
+}

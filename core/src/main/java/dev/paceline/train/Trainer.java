@@ -1,0 +1,298 @@
+package dev.paceline.train;
+
+import dev.paceline.data.Dataset;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.optim.ParameterGroups;
+import dev.paceline.strategy.Strategy;
+import dev.paceline.tensor.Shape;
+import dev.paceline.train.internal.Backend;
+import dev.paceline.train.internal.Backends;
+import dev.paceline.train.internal.Columns;
+import dev.paceline.train.internal.EngineModel;
+import dev.paceline.train.internal.EvaluationPlan;
+import dev.paceline.train.internal.FitPlan;
+import dev.paceline.train.internal.Layout;
+import dev.paceline.train.internal.Recipe;
+import java.net.URI;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalLong;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Trains a model under any strategy, so that the weights hold every batch exactly once whichever
+ * workers die.
+ *
+ * {@snippet :
+ * Trainer trainer =
+ *     Trainer.of(model, strategy).optimizer(Optimizer.adam(1e-3)).metrics(Metric.accuracy());
+ * trainer.fit(train.shuffle(42).batch(64), 5);
+ * double accuracy = trainer.evaluate(test.batch(500)).metric("accuracy");
+ * trainer.export(Path.of("model.safetensors"));
+ * }
+ *
+ * <p>A trainer has weights of its own, which last until its strategy closes. Each fit goes on from
+ * the last, with the settings as they then are. Use a trainer from one thread.
+ */
+public final class Trainer {
+  private final Model model;
+  private final Strategy strategy;
+
+  private @Nullable ParameterGroups groups;
+  private double maxNorm = Double.POSITIVE_INFINITY;
+  private int microBatchSize = Integer.MAX_VALUE;
+  private long seed;
+  private long maxSteps = Long.MAX_VALUE;
+  private List<Metric> metrics = List.of();
+  private @Nullable Dataset validationData;
+  private OptionalLong validationSteps = OptionalLong.empty();
+  private @Nullable EarlyStopping earlyStopping;
+  private final List<Callback<Callback.Step>> stepCallbacks = new ArrayList<>();
+  private final List<Callback<Callback.Epoch>> epochCallbacks = new ArrayList<>();
+  private final List<Callback<Callback.Validation>> validationCallbacks = new ArrayList<>();
+
+  private @Nullable Started started;
+  private int fits;
+  private boolean fitting;
+
+  /** What exists once the weights do. The example shapes are empty if the model needed none. */
+  private record Started(
+      Model model, Map<String, Shape> exampleShapes, Layout layout, Backend backend) {}
+
+  private Trainer(Model model, Strategy strategy) {
+    this.model = model;
+    this.strategy = strategy;
+  }
+
+  /** Returns a trainer whose weights are made at their first use. */
+  public static Trainer of(Model model, Strategy strategy) {
+    return new Trainer(model, strategy);
+  }
+
+  /** Trains every parameter with one optimizer. */
+  public Trainer optimizer(Optimizer optimizer) {
+    return optimizer(ParameterGroups.of(optimizer));
+  }
+
+  /** Gives each group of parameters its own optimizer, or freezes it. */
+  public Trainer optimizer(ParameterGroups groups) {
+    this.groups = groups;
+    return this;
+  }
+
+  /** Scales down a step's gradients whenever their norm, taken all together, is above a limit. */
+  public Trainer clipByGlobalNorm(double maxNorm) {
+    if (!(maxNorm > 0)) {
+      throw new InvalidArgumentException("the norm to clip to must be positive, not " + maxNorm);
+    }
+    this.maxNorm = maxNorm;
+    return this;
+  }
+
+  /** Trains on at most this many examples at once, adding up their gradients to one update. */
+  public Trainer microBatchSize(int examples) {
+    requirePositive("the micro-batch size", examples);
+    this.microBatchSize = examples;
+    return this;
+  }
+
+  /** Seeds the initial weights and each step's random numbers. The default is 0. */
+  public Trainer seed(long seed) {
+    this.seed = seed;
+    return this;
+  }
+
+  /** Ends each fit after this many steps, if its epochs last longer. */
+  public Trainer maxSteps(long steps) {
+    requirePositive("the step limit", steps);
+    this.maxSteps = steps;
+    return this;
+  }
+
+  /** Sets what evaluation and validation measure besides the loss. */
+  public Trainer metrics(Metric... metrics) {
+    Set<String> names = new HashSet<>(Set.of(Evaluation.LOSS));
+    for (Metric metric : metrics) {
+      if (!names.add(metric.name())) {
+        throw new InvalidArgumentException("the metric name '" + metric.name() + "' is taken");
+      }
+    }
+    this.metrics = List.of(metrics);
+    return this;
+  }
+
+  /** Evaluates a dataset after each epoch, and after the last step. */
+  public Trainer validation(Dataset data) {
+    if (data.examples() == 0) {
+      throw new InvalidArgumentException("the validation data holds no examples");
+    }
+    this.validationData = data;
+    this.validationSteps = OptionalLong.empty();
+    return this;
+  }
+
+  /** Evaluates a dataset after every so many steps, and after the last. */
+  public Trainer validation(Dataset data, long everySteps) {
+    requirePositive("the number of steps between validations", everySteps);
+    validation(data);
+    this.validationSteps = OptionalLong.of(everySteps);
+    return this;
+  }
+
+  /** Ends a fit when its {@linkplain #validation(Dataset) validation} stops improving. */
+  public Trainer earlyStopping(EarlyStopping rule) {
+    this.earlyStopping = rule;
+    return this;
+  }
+
+  /** Adds a callback for each applied step. Other steps may be running meanwhile. */
+  public Trainer onStep(Callback<Callback.Step> callback) {
+    stepCallbacks.add(callback);
+    return this;
+  }
+
+  /** Adds a callback for the end of each epoch. Training waits for it. */
+  public Trainer onEpoch(Callback<Callback.Epoch> callback) {
+    epochCallbacks.add(callback);
+    return this;
+  }
+
+  /** Adds a callback for each validation. Training waits for it. */
+  public Trainer onValidation(Callback<Callback.Validation> callback) {
+    validationCallbacks.add(callback);
+    return this;
+  }
+
+  /**
+   * Applies each batch of the given number of epochs exactly once.
+   *
+   * @throws dev.paceline.error.NonFiniteException naming the step and the parameter, if a gradient
+   *     holds NaN or infinity; nothing of that step is applied
+   */
+  public FitResult fit(Dataset data, int epochs) {
+    requirePositive("the number of epochs", epochs);
+    if (fitting) {
+      throw new FailedPreconditionException("a callback cannot start another fit");
+    }
+    if (groups == null) {
+      throw new FailedPreconditionException("set an optimizer before calling fit");
+    }
+    long steps = Math.min(maxSteps, Math.multiplyExact(data.batchesPerEpoch(), epochs));
+    Optional<FitPlan.Validation> validation = validationPlan(data);
+    if (steps == 0) {
+      return new FitResult(0, 0, FitResult.Ending.COMPLETED, OptionalLong.empty());
+    }
+    Started run = start(data);
+    Map<String, Optimizer> optimizers = optimizers(groups, run.layout());
+    var recipe = new Recipe(optimizers, maxNorm, microBatchSize, Recipe.deriveSeed(seed, fits));
+    var callbacks =
+        new FitPlan.Callbacks(
+            List.copyOf(stepCallbacks),
+            List.copyOf(epochCallbacks),
+            List.copyOf(validationCallbacks));
+    fitting = true;
+    try {
+      return run.backend().fit(new FitPlan(fits++, data, steps, recipe, validation, callbacks));
+    } finally {
+      fitting = false;
+    }
+  }
+
+  /** Measures the loss and the metrics in inference mode, counting each example exactly once. */
+  public Evaluation evaluate(Dataset data) {
+    var plan = new EvaluationPlan(data, metrics);
+    return data.examples() == 0 ? plan.finish(List.of()) : start(data).backend().evaluate(plan);
+  }
+
+  /** Returns a copy of the present weights. */
+  public Weights weights() {
+    return start(null).backend().weights();
+  }
+
+  /** Returns a predictor of the present weights, which outlives the strategy. */
+  public Predictor predictor() {
+    return Predictor.of(start(null).model(), weights());
+  }
+
+  /** Writes the weights as a safetensors file for {@link Predictor#load}, on the chief alone. */
+  public void export(Path file) {
+    export(file.toUri());
+  }
+
+  /** Writes the weights as a safetensors file for {@link Predictor#load}, on the chief alone. */
+  public void export(URI file) {
+    Weights weights = weights();
+    if (strategy.isChief()) {
+      new Export(weights.all(), start(null).exampleShapes()).write(file);
+    }
+  }
+
+  private Started start(@Nullable Dataset data) {
+    if (started == null) {
+      Model shaped = model;
+      Map<String, Shape> exampleShapes = Map.of();
+      if (data != null && model instanceof EngineModel engine && !engine.knowsInputShapes()) {
+        exampleShapes = Columns.exampleShapes(data.batchAt(0, 0));
+        shaped = engine.shapedBy(exampleShapes);
+      }
+      Weights initial = shaped.initialWeights(seed);
+      Layout layout = Layout.of(initial);
+      started =
+          new Started(shaped, exampleShapes, layout, Backends.open(strategy, shaped, initial));
+    }
+    return started;
+  }
+
+  private static Map<String, Optimizer> optimizers(ParameterGroups groups, Layout layout) {
+    groups.check(layout.parameters().keySet());
+    Map<String, Optimizer> optimizers = new HashMap<>();
+    for (String name : layout.parameters().keySet()) {
+      groups.optimizerFor(name).ifPresent(optimizer -> optimizers.put(name, optimizer));
+      if (optimizers.containsKey(name) && !layout.spec(name).dtype().isFloating()) {
+        throw new InvalidArgumentException(
+            "'%s' is %s and cannot be trained; freeze it".formatted(name, layout.spec(name)));
+      }
+    }
+    if (optimizers.isEmpty()) {
+      throw new InvalidArgumentException("nothing to train: the model has no unfrozen parameter");
+    }
+    return optimizers;
+  }
+
+  private Optional<FitPlan.Validation> validationPlan(Dataset training) {
+    if (validationData == null) {
+      if (earlyStopping != null) {
+        throw new FailedPreconditionException("early stopping needs validation data");
+      }
+      return Optional.empty();
+    }
+    if (earlyStopping != null) {
+      List<String> names = new ArrayList<>(List.of(Evaluation.LOSS));
+      metrics.forEach(metric -> names.add(metric.name()));
+      if (!names.contains(earlyStopping.metric())) {
+        throw new InvalidArgumentException(
+            "early stopping watches '%s', which is not among the metrics %s"
+                .formatted(earlyStopping.metric(), names));
+      }
+    }
+    return Optional.of(
+        new FitPlan.Validation(
+            new EvaluationPlan(validationData, metrics),
+            validationSteps.orElse(training.batchesPerEpoch()),
+            Optional.ofNullable(earlyStopping)));
+  }
+
+  private static void requirePositive(String what, long value) {
+    if (value < 1) {
+      throw new InvalidArgumentException(what + " must be at least 1, not " + value);
+    }
+  }
+}

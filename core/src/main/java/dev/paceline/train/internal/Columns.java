@@ -1,0 +1,60 @@
+package dev.paceline.train.internal;
+
+import dev.paceline.data.Batch;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+
+/** The conventions by which metrics and engine adapters read a batch. */
+public final class Columns {
+  private static final List<String> LABEL_NAMES = List.of("label", "labels", "target", "y");
+
+  private Columns() {}
+
+  /** Whether a tensor of this name is taken for labels when nobody says otherwise. */
+  public static boolean isLabel(String name) {
+    return LABEL_NAMES.contains(name);
+  }
+
+  /** Returns the one name that is conventional for labels. */
+  public static String label(Collection<String> names) {
+    List<String> found = names.stream().filter(Columns::isLabel).toList();
+    if (found.size() != 1) {
+      throw new InvalidArgumentException(
+          "cannot tell which of %s holds the labels: name it, or call exactly one of them any of %s"
+              .formatted(names, LABEL_NAMES));
+    }
+    return found.getFirst();
+  }
+
+  /** Returns each example's weight, which is 1 in a batch without weights. */
+  public static double[] exampleWeights(Batch batch) {
+    return batch.weights().map(Tensor::toDoubleArray).orElseGet(() -> ones(batch.size()));
+  }
+
+  /** Returns the shape of one example in each of the batch's tensors. */
+  public static Map<String, Shape> exampleShapes(Batch batch) {
+    Map<String, Shape> shapes = new TreeMap<>();
+    for (String name : batch.names()) {
+      shapes.put(name, exampleShape(batch.get(name)));
+    }
+    return shapes;
+  }
+
+  /** Returns a tensor's shape less its first axis. */
+  public static Shape exampleShape(Tensor rows) {
+    long[] dims = rows.shape().toArray();
+    return Shape.of(Arrays.copyOfRange(dims, 1, dims.length));
+  }
+
+  private static double[] ones(int count) {
+    double[] ones = new double[count];
+    Arrays.fill(ones, 1);
+    return ones;
+  }
+}

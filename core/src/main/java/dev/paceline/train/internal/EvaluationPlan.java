@@ -1,0 +1,85 @@
+package dev.paceline.train.internal;
+
+import dev.paceline.data.Batch;
+import dev.paceline.data.Dataset;
+import dev.paceline.error.CancelledException;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.train.Evaluation;
+import dev.paceline.train.Metric;
+import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * One pass over a dataset, cut into ranges of batches that any worker may {@link #measure}.
+ *
+ * <p>Floating-point sums depend on their order, so the ranges depend on the dataset alone and are
+ * merged first to last. The result then has the same bits however the work was shared.
+ */
+public record EvaluationPlan(Dataset data, List<Metric> metrics) implements Serializable {
+  /** Enough to keep a large cluster busy, and few enough to hold every tally at once. */
+  private static final int MAX_RANGES = 64;
+
+  public EvaluationPlan {
+    metrics = List.copyOf(metrics);
+  }
+
+  /** Returns how many ranges there are: none for an empty dataset. */
+  public int ranges() {
+    return (int) Math.min(MAX_RANGES, data.batchesPerEpoch());
+  }
+
+  /** Evaluates one range with a replica's weights, given a reader of {@link #data}. */
+  public Tally measure(int range, Replica replica, Dataset.Reader reader) {
+    Tally tally = Tally.EMPTY;
+    for (long index = start(range), end = start(range + 1); index < end; index++) {
+      if (Thread.currentThread().isInterrupted()) {
+        throw new CancelledException("the evaluation was interrupted");
+      }
+      tally = merge(tally, measure(reader.read(0, index), replica));
+    }
+    return tally;
+  }
+
+  /** Returns the result, given the tally of every range in order. */
+  public Evaluation finish(List<Tally> tallies) {
+    Tally total = Tally.EMPTY;
+    for (Tally tally : tallies) {
+      total = merge(total, tally);
+    }
+    Map<String, Double> results = new LinkedHashMap<>();
+    for (int i = 0; i < metrics.size(); i++) {
+      Metric metric = metrics.get(i);
+      results.put(
+          metric.name(), total.examples() == 0 ? Double.NaN : metric.result(total.states().get(i)));
+    }
+    return new Evaluation(total.examples(), total.loss().mean(), results);
+  }
+
+  private long start(int range) {
+    return data.batchesPerEpoch() * range / ranges();
+  }
+
+  private Tally measure(Batch batch, Replica replica) {
+    if (batch.size() == 0) {
+      return Tally.EMPTY;
+    }
+    Map<String, Tensor> outputs = replica.predict(batch);
+    List<Tensor> states = metrics.stream().map(metric -> metric.measure(outputs, batch)).toList();
+    return new Tally(batch.size(), replica.loss(outputs, batch), states);
+  }
+
+  private Tally merge(Tally earlier, Tally later) {
+    if (earlier.examples() == 0 || later.examples() == 0) {
+      return earlier.examples() == 0 ? later : earlier;
+    }
+    List<Tensor> states = new ArrayList<>();
+    for (int i = 0; i < metrics.size(); i++) {
+      states.add(metrics.get(i).merge(earlier.states().get(i), later.states().get(i)));
+    }
+    return new Tally(
+        earlier.examples() + later.examples(), earlier.loss().plus(later.loss()), states);
+  }
+}

@@ -1,0 +1,110 @@
+package dev.paceline.train.internal;
+
+import dev.paceline.train.Callback;
+import dev.paceline.train.EarlyStopping;
+import dev.paceline.train.Evaluation;
+import dev.paceline.train.FitResult.Ending;
+import dev.paceline.train.LossSum;
+import dev.paceline.train.Metric;
+import java.util.List;
+import java.util.function.BooleanSupplier;
+
+/**
+ * Runs a fit's callbacks and decides when it validates and stops. It does no I/O: a backend tells
+ * it what happened, on the thread that called {@code fit}.
+ *
+ * <p>Early stopping depends on the evaluations alone, so monitors on several workers agree on it. A
+ * callback's wish to stop is known only to the chief's.
+ */
+public final class FitMonitor {
+  private final FitPlan plan;
+  private final BooleanSupplier isChief;
+  private Progress progress = Progress.START;
+  private LossSum epochLoss = LossSum.ZERO;
+
+  /** Callbacks run only while {@code isChief} holds, which may change during the fit. */
+  public FitMonitor(FitPlan plan, BooleanSupplier isChief) {
+    this.plan = plan;
+    this.isChief = isChief;
+  }
+
+  public Progress progress() {
+    return progress;
+  }
+
+  /** Takes over what an earlier chief or another worker decided. */
+  public void adopt(Progress decided) {
+    progress = decided;
+  }
+
+  /**
+   * Reports a step, and the end of its epoch if it is that.
+   *
+   * @param applied how many steps are applied, this one included
+   * @param step which step it was, from 0; {@code applied - 1} unless steps finish out of order
+   */
+  public void stepApplied(long applied, long step, LossSum loss, long examples) {
+    report(
+        plan.callbacks().step(),
+        new Callback.Step(applied, plan.epochOf(step), loss.mean(), examples));
+    epochLoss = epochLoss.plus(loss);
+    if (plan.batchOf(applied) == 0) {
+      var epoch = new Callback.Epoch(plan.epochOf(applied) - 1, applied, epochLoss.mean());
+      epochLoss = LossSum.ZERO;
+      report(plan.callbacks().epoch(), epoch);
+    }
+  }
+
+  /** Whether weights that hold this many steps are still to be validated. */
+  public boolean validationIsDue(long applied) {
+    return !progress.isStopped() && plan.validatesAt(applied) && progress.validatedAt() < applied;
+  }
+
+  /** Reports a validation, and returns whether its weights must now be saved as the best. */
+  public boolean validated(long applied, Evaluation evaluation) {
+    FitPlan.Validation validation = plan.validation().orElseThrow();
+    progress =
+        new Progress(
+            applied, progress.bestStep(), progress.best(), progress.misses(), progress.ending());
+    validation
+        .earlyStopping()
+        .ifPresent(rule -> judge(rule, cost(rule, validation.evaluation(), evaluation)));
+    report(plan.callbacks().validation(), new Callback.Validation(applied, evaluation));
+    return plan.keepsBest() && progress.bestStep() == applied;
+  }
+
+  /** Whether the fit, ending now, must go back to the weights that were saved as the best. */
+  public boolean restoresBest() {
+    return plan.keepsBest() && progress.bestStep() > 0;
+  }
+
+  private void judge(EarlyStopping rule, double cost) {
+    long step = progress.validatedAt();
+    if (cost < progress.best() - rule.minDelta()) {
+      progress = new Progress(step, step, cost, 0, progress.ending());
+      return;
+    }
+    int misses = progress.misses() + 1;
+    progress = new Progress(step, progress.bestStep(), progress.best(), misses, progress.ending());
+    if (misses >= rule.patience() && step < plan.steps()) {
+      progress = progress.stopped(Ending.STOPPED_EARLY);
+    }
+  }
+
+  private static double cost(EarlyStopping rule, EvaluationPlan plan, Evaluation evaluation) {
+    boolean higherIsBetter =
+        plan.metrics().stream()
+            .filter(metric -> metric.name().equals(rule.metric()))
+            .anyMatch(Metric::higherIsBetter);
+    double value = evaluation.metric(rule.metric());
+    return higherIsBetter ? -value : value;
+  }
+
+  private <R> void report(List<Callback<R>> callbacks, R report) {
+    if (!callbacks.isEmpty() && isChief.getAsBoolean()) {
+      for (Callback<R> callback : callbacks) {
+        callback.accept(report, () -> progress = progress.stopped(Ending.STOPPED_BY_CALLBACK));
+      }
+    }
+  }
+}

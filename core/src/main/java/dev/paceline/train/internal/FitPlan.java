@@ -1,0 +1,75 @@
+package dev.paceline.train.internal;
+
+import dev.paceline.data.Dataset;
+import dev.paceline.train.Callback;
+import dev.paceline.train.EarlyStopping;
+import java.util.List;
+import java.util.Optional;
+
+/**
+ * All that is fixed about one fit. Step {@code k}, counted from 0, trains on batch {@code k %
+ * batchesPerEpoch} of epoch {@code k / batchesPerEpoch}.
+ *
+ * @param ordinal how many fits this trainer began earlier
+ * @param steps how many steps it takes unless it is stopped
+ */
+public record FitPlan(
+    int ordinal,
+    Dataset data,
+    long steps,
+    Recipe recipe,
+    Optional<Validation> validation,
+    Callbacks callbacks) {
+
+  /** What to evaluate after every so many steps and after the last, and when to give up. */
+  public record Validation(
+      EvaluationPlan evaluation, long everySteps, Optional<EarlyStopping> earlyStopping) {}
+
+  /** Who hears of the fit. */
+  public record Callbacks(
+      List<Callback<Callback.Step>> step,
+      List<Callback<Callback.Epoch>> epoch,
+      List<Callback<Callback.Validation>> validation) {}
+
+  public long epochOf(long step) {
+    return step / data.batchesPerEpoch();
+  }
+
+  public long batchOf(long step) {
+    return step % data.batchesPerEpoch();
+  }
+
+  /** Whether the fit must end with the weights of its best validation. */
+  public boolean keepsBest() {
+    return validation
+        .flatMap(Validation::earlyStopping)
+        .map(EarlyStopping::keepsBest)
+        .orElse(false);
+  }
+
+  /** Whether the weights are validated when exactly this many steps are applied. */
+  public boolean validatesAt(long applied) {
+    return applied > 0
+        && validation.isPresent()
+        && (applied == steps || applied % validation.get().everySteps() == 0);
+  }
+
+  /**
+   * Returns the next count of applied steps at which the weights must stand still: for a
+   * validation, for an epoch's callbacks, or because the fit is over.
+   */
+  public long nextPause(long applied) {
+    long pause = steps;
+    if (validation.isPresent()) {
+      pause = Math.min(pause, nextMultiple(applied, validation.get().everySteps()));
+    }
+    if (!callbacks.epoch().isEmpty()) {
+      pause = Math.min(pause, nextMultiple(applied, data.batchesPerEpoch()));
+    }
+    return pause;
+  }
+
+  private static long nextMultiple(long value, long of) {
+    return (value / of + 1) * of;
+  }
+}

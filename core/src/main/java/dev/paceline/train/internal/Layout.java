@@ -1,0 +1,97 @@
+package dev.paceline.train.internal;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.train.Weights;
+import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.function.Function;
+import java.util.stream.Stream;
+
+/** The names, types and shapes of a model's weights, sorted so that all processes agree. */
+public record Layout(Map<String, Spec> parameters, Map<String, Spec> state)
+    implements Serializable {
+  /** The type and shape of one weight. */
+  public record Spec(DType dtype, Shape shape) implements Serializable {
+    public static Spec of(Tensor tensor) {
+      return new Spec(tensor.dtype(), tensor.shape());
+    }
+
+    public long byteSize() {
+      return shape.size() * dtype.byteSize();
+    }
+
+    @Override
+    public String toString() {
+      return dtype + " " + shape;
+    }
+  }
+
+  public Layout {
+    parameters = Collections.unmodifiableMap(new TreeMap<>(parameters));
+    state = Collections.unmodifiableMap(new TreeMap<>(state));
+  }
+
+  public static Layout of(Weights weights) {
+    var layout = new Layout(specs(weights.parameters()), specs(weights.state()));
+    for (String name : layout.names()) {
+      if (layout.spec(name).dtype() == DType.STRING) {
+        throw new InvalidArgumentException("weight '" + name + "' holds strings, not numbers");
+      }
+    }
+    return layout;
+  }
+
+  /** Returns the names of the parameters and then those of the state. */
+  public List<String> names() {
+    return Stream.concat(parameters.keySet().stream(), state.keySet().stream()).toList();
+  }
+
+  public Spec spec(String name) {
+    Spec spec = parameters.containsKey(name) ? parameters.get(name) : state.get(name);
+    if (spec == null) {
+      throw new NotFoundException("no weight is named '" + name + "'; there are " + names());
+    }
+    return spec;
+  }
+
+  /** Returns weights with the given value for each name. */
+  public Weights weights(Function<String, Tensor> values) {
+    Map<String, Tensor> parameterValues = new TreeMap<>();
+    Map<String, Tensor> stateValues = new TreeMap<>();
+    parameters.keySet().forEach(name -> parameterValues.put(name, values.apply(name)));
+    state.keySet().forEach(name -> stateValues.put(name, values.apply(name)));
+    return new Weights(parameterValues, stateValues);
+  }
+
+  /** Picks this layout's weights out of {@code tensors}, or lists all that are wrong or missing. */
+  public Weights select(Map<String, Tensor> tensors, String origin) {
+    List<String> problems = new ArrayList<>();
+    for (String name : names()) {
+      Tensor found = tensors.get(name);
+      if (found == null) {
+        problems.add("'" + name + "' is missing");
+      } else if (!Spec.of(found).equals(spec(name))) {
+        problems.add("'%s' is %s, not %s".formatted(name, Spec.of(found), spec(name)));
+      }
+    }
+    if (!problems.isEmpty()) {
+      throw new InvalidArgumentException(
+          "the model cannot use " + origin + ": " + String.join("; ", problems));
+    }
+    return weights(Weights.of(tensors)::get);
+  }
+
+  private static Map<String, Spec> specs(Map<String, Tensor> tensors) {
+    Map<String, Spec> specs = new TreeMap<>();
+    tensors.forEach((name, tensor) -> specs.put(name, Spec.of(tensor)));
+    return specs;
+  }
+}

@@ -1,0 +1,130 @@
+package dev.paceline.train.internal;
+
+import dev.paceline.data.Batch;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.TensorMemory;
+import dev.paceline.train.Gradient;
+import dev.paceline.train.Gradients;
+import dev.paceline.train.LossSum;
+import dev.paceline.train.Model;
+import dev.paceline.train.StepContext;
+import dev.paceline.train.Weights;
+import java.lang.foreign.MemorySegment;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.TreeMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The replica of a model written in plain Java. Such a model may keep any tensor it is given, so it
+ * gets copies of the buffers, and all that it returns is checked.
+ */
+final class PlainReplica implements Replica {
+  private final Model model;
+  private final Layout layout;
+  private final Map<String, MemorySegment> buffers = new HashMap<>();
+
+  /** The weights whose buffers have not been asked for since the model last saw them. */
+  private final Map<String, Tensor> current = new HashMap<>();
+
+  PlainReplica(Model model, Layout layout) {
+    this.model = model;
+    this.layout = layout;
+  }
+
+  @Override
+  public MemorySegment buffer(String name) {
+    Tensor value = current.remove(name);
+    MemorySegment buffer = buffers.get(name);
+    if (buffer == null) {
+      buffer = TensorMemory.allocateNative(layout.spec(name).byteSize());
+      buffers.put(name, buffer);
+      if (value != null) {
+        buffer.copyFrom(TensorMemory.bytes(value));
+      }
+    }
+    return buffer;
+  }
+
+  @Override
+  public void load(Weights weights) {
+    current.putAll(weights.all());
+    buffers.forEach((name, buffer) -> buffer.copyFrom(TensorMemory.bytes(weights.get(name))));
+  }
+
+  @Override
+  public Pass train(Batch batch, StepContext step, Reduction reduction) {
+    Gradients result = model.gradients(weights(), batch, step);
+    result.byParameter().keySet().forEach(name -> require(layout.parameters(), "parameter", name));
+    double denominator = result.loss().denominator();
+    boolean divide = reduction == Reduction.MEAN && denominator != 0;
+    Map<String, Tensor> gradients = new TreeMap<>();
+    for (String name : step.trainable()) {
+      Tensor gradient = dense(name, result.byParameter().get(name));
+      gradients.put(name, divide ? Arithmetic.mul(gradient, 1 / denominator) : gradient);
+    }
+    for (var update : result.state().entrySet()) {
+      require(layout.state(), "state", update.getKey());
+      requireFit("update", update.getKey(), update.getValue().addend());
+    }
+    return new Pass(result.loss(), gradients, new TreeMap<>(result.state()));
+  }
+
+  @Override
+  public Map<String, Tensor> predict(Batch batch) {
+    return model.predict(weights(), batch);
+  }
+
+  @Override
+  public LossSum loss(Map<String, Tensor> outputs, Batch batch) {
+    return model.loss(outputs, batch);
+  }
+
+  @Override
+  public void close() {}
+
+  private Weights weights() {
+    return layout.weights(
+        name -> {
+          Tensor value = current.get(name);
+          if (value == null) {
+            value = copyOfBuffer(name);
+            current.put(name, value);
+          }
+          return value;
+        });
+  }
+
+  private Tensor copyOfBuffer(String name) {
+    Layout.Spec spec = layout.spec(name);
+    MemorySegment copy = TensorMemory.allocate(spec.byteSize()).copyFrom(buffer(name));
+    return TensorMemory.wrap(spec.dtype(), spec.shape(), copy);
+  }
+
+  private Tensor dense(String name, @Nullable Gradient gradient) {
+    return switch (gradient) {
+      case null ->
+          throw new InvalidArgumentException(
+              "the model gave no gradient for '" + name + "', which is not frozen");
+      case Gradient.Dense(Tensor values) -> requireFit("gradient", name, values);
+      case Gradient.Sparse sparse -> SparseRows.densify(name, sparse, layout.spec(name));
+    };
+  }
+
+  private Tensor requireFit(String what, String name, Tensor value) {
+    if (!Layout.Spec.of(value).equals(layout.spec(name))) {
+      throw new InvalidArgumentException(
+          "the %s of '%s' is %s, not %s"
+              .formatted(what, name, Layout.Spec.of(value), layout.spec(name)));
+    }
+    return value;
+  }
+
+  private static void require(Map<String, Layout.Spec> known, String kind, String name) {
+    if (!known.containsKey(name)) {
+      throw new InvalidArgumentException(
+          "the model has no %s named '%s'; it has %s".formatted(kind, name, known.keySet()));
+    }
+  }
+}

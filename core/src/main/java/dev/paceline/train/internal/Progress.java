@@ -1,0 +1,57 @@
+package dev.paceline.train.internal;
+
+import dev.paceline.tensor.Tensor;
+import dev.paceline.train.FitResult;
+import dev.paceline.train.FitResult.Ending;
+import java.io.Serializable;
+import java.util.OptionalLong;
+
+/**
+ * What a fit has decided so far: all that a restarted chief or a newcomer needs besides the weights
+ * and the counters.
+ *
+ * @param validatedAt the applied steps at the last validation, or 0
+ * @param bestStep the applied steps at the last validation that improved, or 0
+ * @param best the watched metric at that validation, negated if higher is better
+ * @param misses the validations since then
+ * @param ending how the fit will end if nothing more happens
+ */
+@SuppressWarnings("EnumOrdinal") // Read back by the same build, within one job.
+public record Progress(long validatedAt, long bestStep, double best, int misses, Ending ending)
+    implements Serializable {
+  public static final Progress START =
+      new Progress(0, 0, Double.POSITIVE_INFINITY, 0, Ending.COMPLETED);
+
+  /** The inverse of {@link #toTensor}. */
+  public static Progress of(Tensor encoded) {
+    long[] fields = encoded.toLongArray();
+    return new Progress(
+        fields[0],
+        fields[1],
+        Double.longBitsToDouble(fields[2]),
+        (int) fields[3],
+        Ending.values()[(int) fields[4]]);
+  }
+
+  /** Returns this value as five int64s. */
+  public Tensor toTensor() {
+    return Tensor.of(
+        new long[] {
+          validatedAt, bestStep, Double.doubleToLongBits(best), misses, ending.ordinal()
+        });
+  }
+
+  public boolean isStopped() {
+    return ending != Ending.COMPLETED;
+  }
+
+  /** Returns this progress stopped for the given reason, unless it already is for another. */
+  public Progress stopped(Ending reason) {
+    return isStopped() ? this : new Progress(validatedAt, bestStep, best, misses, reason);
+  }
+
+  public FitResult result(long steps, long examples) {
+    return new FitResult(
+        steps, examples, ending, bestStep == 0 ? OptionalLong.empty() : OptionalLong.of(bestStep));
+  }
+}

@@ -1,0 +1,19 @@
+package dev.paceline.train.internal;
+
+import dev.paceline.tensor.Tensor;
+import dev.paceline.train.LossSum;
+import java.io.Serializable;
+import java.util.List;
+
+/**
+ * An evaluation of some batches, still in a form that merges.
+ *
+ * @param states one for each metric, or none if there were no examples
+ */
+public record Tally(long examples, LossSum loss, List<Tensor> states) implements Serializable {
+  public static final Tally EMPTY = new Tally(0, LossSum.ZERO, List.of());
+
+  public Tally {
+    states = List.copyOf(states);
+  }
+}
