@@ -47,6 +47,24 @@ public final class Failures {
     return failure.build();
   }
 
+  /** Encodes an error that arose on this task, which takes the blame unless another has it. */
+  public static Failure encode(PacelineException error, TaskId self) {
+    Failure failure = encode(error);
+    return error.task().isPresent()
+        ? failure
+        : failure.toBuilder().setTask(self.toString()).build();
+  }
+
+  /** A copy of a stored error to throw now, so that its stack trace shows who waited for it. */
+  public static PacelineException rethrown(PacelineException error) {
+    return error
+        .code()
+        .exception(
+            requireNonNullElse(error.getMessage(), ""),
+            error.task().orElse(null),
+            requireNonNullElse(error.getCause(), error));
+  }
+
   public static PacelineException decode(Failure failure) {
     Throwable cause = null;
     for (Cause each : failure.getCausesList().reversed()) {

@@ -1,0 +1,66 @@
+package dev.paceline;
+
+import dev.paceline.cluster.ClusterResolver;
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.cluster.TfConfig;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.ps.ParameterServerStrategy;
+import dev.paceline.server.TaskServer;
+import dev.paceline.strategy.Strategy;
+import java.util.Optional;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Lets one program run on any cluster. */
+public final class Paceline {
+  private static final Logger LOG = LoggerFactory.getLogger(Paceline.class);
+
+  private Paceline() {}
+
+  /**
+   * Returns the strategy that suits the cluster in {@code TF_CONFIG}.
+   *
+   * <p>If the cluster has parameter servers, this returns on the chief alone. Every other task
+   * serves here until the job ends, and then exits the JVM with 0.
+   */
+  public static Strategy strategy() {
+    ClusterResolver resolver = TfConfig.fromEnvironment();
+    if (resolver.cluster().tasks(TaskId.PS).isEmpty()) {
+      throw new FailedPreconditionException("TF_CONFIG names no parameter servers");
+    }
+    return parameterServers(resolver);
+  }
+
+  @SuppressWarnings("SystemExitOutsideMain") // A server must not go on into the chief's code.
+  private static Strategy parameterServers(ClusterResolver resolver) {
+    ClusterSpec cluster = resolver.cluster();
+    Optional<TaskId> self = resolver.task();
+    if (self.isPresent() && !self.get().equals(TaskId.chief())) {
+      TaskId task = self.get();
+      if (task.job().equals(TaskId.EVALUATOR)) {
+        throw new FailedPreconditionException(
+            "an evaluator task takes no part in training: use Trainer's validation");
+      }
+      TaskServer server = TaskServer.start(task, cluster.address(task));
+      LOG.info("Serving as {} on {}", task, server.address());
+      if (!cluster.chief().equals(self)) {
+        serveOneJob(server);
+        System.exit(0);
+      }
+      // With no chief in the cluster, worker 0 coordinates as well as computes.
+      Thread.ofPlatform().daemon().name("paceline-server").start(() -> serveOneJob(server));
+    }
+    LOG.info(
+        "Coordinating {} workers and {} parameter servers",
+        cluster.tasks(TaskId.WORKER).size(),
+        cluster.tasks(TaskId.PS).size());
+    return ParameterServerStrategy.connect(resolver);
+  }
+
+  private static void serveOneJob(TaskServer server) {
+    try (server) {
+      server.awaitJobEnd();
+    }
+  }
+}

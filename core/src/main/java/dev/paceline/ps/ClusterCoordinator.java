@@ -1,0 +1,125 @@
+package dev.paceline.ps;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.ps.internal.coordinator.Coordinator;
+import dev.paceline.remote.RemoteRunnable;
+import dev.paceline.remote.RemoteSupplier;
+import dev.paceline.strategy.StepId;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Runs closures on whichever workers are alive. A worker's death is not an error: its closures go
+ * to the others. All methods are thread-safe.
+ *
+ * <p>{@code schedule} runs a closure <em>at least once</em>: it reads live values, and its writes
+ * take effect at once. {@code scheduleStep} makes it take effect <em>exactly once</em>: it reads
+ * each variable once, and its writes are buffered until it returns, then applied on all servers or
+ * on none. A step therefore does not see its own writes.
+ *
+ * <p>Both return at once, unless the queue is full, and throw {@link InvalidArgumentException} for
+ * a function that cannot be shipped.
+ *
+ * <p>The first error of any closure cancels all others. It is thrown once, by the next {@code
+ * schedule}, {@code join} or {@code done}, when nothing runs any more, and the coordinator is then
+ * as new. Only the loss of a parameter server is final, and is thrown by every call.
+ */
+public final class ClusterCoordinator implements AutoCloseable {
+  private final Coordinator coordinator;
+  private final Runnable closeStrategy;
+  private final Map<String, Long> sequencesNamed = new ConcurrentHashMap<>();
+
+  ClusterCoordinator(Coordinator coordinator, Runnable closeStrategy) {
+    this.coordinator = coordinator;
+    this.closeStrategy = closeStrategy;
+  }
+
+  /** Schedules a closure that runs at least once. */
+  public <T extends @Nullable Object> RemoteValue<T> schedule(RemoteSupplier<T> function) {
+    return coordinator.schedule(function, false, null);
+  }
+
+  /** Schedules a closure that runs at least once. */
+  public RemoteValue<@Nullable Void> schedule(RemoteRunnable function) {
+    return coordinator.<@Nullable Void>schedule(function, false, null);
+  }
+
+  /** Schedules a step whose writes take effect exactly once. */
+  public <T extends @Nullable Object> RemoteValue<T> scheduleStep(RemoteSupplier<T> function) {
+    return coordinator.schedule(function, true, null);
+  }
+
+  /** Schedules a step whose writes take effect exactly once. */
+  public RemoteValue<@Nullable Void> scheduleStep(RemoteRunnable function) {
+    return coordinator.<@Nullable Void>schedule(function, true, null);
+  }
+
+  /**
+   * Schedules a step, or skips it if one of this name has been applied, be it under an earlier
+   * coordinator. A step that wrote nothing does not count as applied.
+   */
+  public <T extends @Nullable Object> RemoteValue<T> scheduleStep(
+      StepId id, RemoteSupplier<T> function) {
+    return coordinator.schedule(function, true, id);
+  }
+
+  /** Schedules a step, or skips it if one of this name has been applied. */
+  public RemoteValue<@Nullable Void> scheduleStep(StepId id, RemoteRunnable function) {
+    return coordinator.<@Nullable Void>schedule(function, true, id);
+  }
+
+  /** Waits until every scheduled closure has ended. */
+  public void join() {
+    coordinator.join();
+  }
+
+  /** Whether every scheduled closure has ended. */
+  public boolean done() {
+    return coordinator.done();
+  }
+
+  /** Waits for these values, and returns them in order. */
+  public <T extends @Nullable Object> List<T> fetch(
+      List<? extends RemoteValue<? extends T>> values) {
+    List<T> fetched = new ArrayList<>(values.size());
+    values.forEach(value -> fetched.add(value.fetch()));
+    return Collections.unmodifiableList(fetched);
+  }
+
+  /** Waits for these values, and returns them under their keys. */
+  public <K, T extends @Nullable Object> Map<K, T> fetch(
+      Map<K, ? extends RemoteValue<? extends T>> values) {
+    Map<K, T> fetched = new LinkedHashMap<>();
+    values.forEach((key, value) -> fetched.put(key, value.fetch()));
+    return Collections.unmodifiableMap(fetched);
+  }
+
+  /** Registers a value for each worker to build once. Its supplier is shipped once to each. */
+  public <T> PerWorker<T> perWorker(RemoteSupplier<T> supplier) {
+    return new PerWorker<>(coordinator.addResource(supplier), coordinator::releaseResource);
+  }
+
+  /**
+   * Names a new sequence of steps: {@code fit-0}, then {@code fit-1} for the prefix {@code fit}. A
+   * restarted program that makes the same calls gets the same names, and so skips what it has done.
+   */
+  public String nextSequence(String prefix) {
+    return prefix + "-" + (sequencesNamed.merge(prefix, 1L, Long::sum) - 1);
+  }
+
+  /** How many steps of this sequence have been applied, under this coordinator and earlier ones. */
+  public long appliedSteps(String sequence) {
+    return coordinator.appliedSteps(sequence);
+  }
+
+  /** Closes the strategy: see {@link ParameterServerStrategy#close()}. */
+  @Override
+  public void close() {
+    closeStrategy.run();
+  }
+}

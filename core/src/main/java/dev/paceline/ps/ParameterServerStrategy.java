@@ -1,0 +1,198 @@
+package dev.paceline.ps;
+
+import dev.paceline.cluster.ClusterResolver;
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.ps.internal.coordinator.Coordinator;
+import dev.paceline.ps.internal.coordinator.Settings;
+import dev.paceline.strategy.Strategy;
+import dev.paceline.strategy.Variable;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Endpoint;
+import dev.paceline.transport.internal.Incarnation;
+import java.time.Duration;
+import java.util.List;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Variables live on parameter servers, workers compute, and this process coordinates.
+ *
+ * {@snippet :
+ * try (var strategy = ParameterServerStrategy.connect(resolver)) {
+ *   Variable visits = strategy.variable("visits", Tensor.scalar(0L));
+ *   for (int i = 0; i < 1000; i++) {
+ *     strategy.coordinator().scheduleStep(() -> visits.assignAdd(1));
+ *   }
+ *   strategy.coordinator().join(); // visits is 1000, whichever workers died
+ * }
+ * }
+ *
+ * <p>Servers have one coordinator at a time. Connecting displaces an earlier one, and takes over
+ * its variables and applied steps unless it closed.
+ */
+public final class ParameterServerStrategy implements Strategy {
+  private final @Nullable Endpoint chiefEndpoint;
+  private final Coordinator engine;
+  private final ClusterCoordinator coordinator;
+
+  private ParameterServerStrategy(@Nullable Endpoint chiefEndpoint, Coordinator engine) {
+    this.chiefEndpoint = chiefEndpoint;
+    this.engine = engine;
+    this.coordinator = new ClusterCoordinator(engine, this::close);
+  }
+
+  /** Connects with the default options. Returns once all servers answer; workers may come later. */
+  public static ParameterServerStrategy connect(ClusterResolver resolver) {
+    return builder(resolver).connect();
+  }
+
+  public static Builder builder(ClusterResolver resolver) {
+    return new Builder(resolver);
+  }
+
+  /** This strategy's one coordinator. */
+  public ClusterCoordinator coordinator() {
+    return coordinator;
+  }
+
+  /** A new variable goes to the server that holds the fewest bytes. */
+  @Override
+  public Variable variable(String name, Supplier<Tensor> initializer) {
+    return engine.catalog().variable(name, initializer);
+  }
+
+  @Override
+  public boolean isChief() {
+    return true;
+  }
+
+  /**
+   * Ends the job. Closures that have not ended are cancelled, the servers free the variables, and
+   * tasks that were started for this job exit with 0.
+   */
+  @Override
+  public void close() {
+    engine.close();
+    if (chiefEndpoint != null) {
+      chiefEndpoint.close();
+    }
+  }
+
+  /** The options of a connection. */
+  public static final class Builder {
+    private final ClusterResolver resolver;
+    private Credentials credentials = Credentials.fromEnvironment();
+    private Duration heartbeatTimeout = Duration.ofSeconds(10);
+    private Duration cancelTimeout = Duration.ofSeconds(10);
+    private Duration taskTimeout = Duration.ofMinutes(30);
+    private int queueCapacity = 1 << 18;
+    private int maxTries = 5;
+    private Duration startDelayPerWorker = Duration.ZERO;
+    private Duration maxStartDelay = Duration.ZERO;
+
+    private Builder(ClusterResolver resolver) {
+      this.resolver = resolver;
+    }
+
+    /** The default is {@link Credentials#fromEnvironment()}. */
+    public Builder credentials(Credentials credentials) {
+      this.credentials = credentials;
+      return this;
+    }
+
+    /** How long a task may be silent before it counts as dead: 10 s. A crash is noticed at once. */
+    public Builder heartbeatTimeout(Duration timeout) {
+      this.heartbeatTimeout = positive("heartbeatTimeout", timeout);
+      return this;
+    }
+
+    /** How long a cancelled closure may ignore its interrupt before it is abandoned: 10 s. */
+    public Builder cancelTimeout(Duration timeout) {
+      this.cancelTimeout = positive("cancelTimeout", timeout);
+      return this;
+    }
+
+    /** How long to wait for each server to start, and for a worker while there is none: 30 min. */
+    public Builder taskTimeout(Duration timeout) {
+      this.taskTimeout = positive("taskTimeout", timeout);
+      return this;
+    }
+
+    /** How many closures may wait for a worker before scheduling blocks: 262,144. */
+    public Builder queueCapacity(int closures) {
+      this.queueCapacity = positive("queueCapacity", closures);
+      return this;
+    }
+
+    /** How often one closure may be alone on a worker that dies before it is given up: 5. */
+    public Builder maxTries(int tries) {
+      this.maxTries = positive("maxTries", tries);
+      return this;
+    }
+
+    /**
+     * Starts worker i after i times the delay, but no later than the cap. All start at once by
+     * default.
+     */
+    public Builder staggerWorkers(Duration delay, Duration cap) {
+      this.startDelayPerWorker = positive("the delay", delay);
+      this.maxStartDelay = positive("the cap", cap);
+      return this;
+    }
+
+    public ParameterServerStrategy connect() {
+      ClusterSpec cluster = resolver.cluster();
+      for (String job : List.of(TaskId.PS, TaskId.WORKER)) {
+        if (cluster.tasks(job).isEmpty()) {
+          throw new InvalidArgumentException(
+              "parameter-server training needs a '" + job + "' job in the cluster");
+        }
+      }
+      Settings settings =
+          new Settings(
+              credentials,
+              heartbeatTimeout,
+              cancelTimeout,
+              taskTimeout,
+              queueCapacity,
+              maxTries,
+              startDelayPerWorker,
+              maxStartDelay);
+      // A chief holds its own address, which answers health checks and keeps a second chief out.
+      Endpoint endpoint =
+          resolver
+              .task()
+              .filter(TaskId.chief()::equals)
+              .map(
+                  chief ->
+                      Endpoint.start(
+                          Incarnation.start(chief), cluster.address(chief), credentials, List.of()))
+              .orElse(null);
+      try {
+        return new ParameterServerStrategy(endpoint, new Coordinator(cluster, settings));
+      } catch (RuntimeException e) {
+        if (endpoint != null) {
+          endpoint.close();
+        }
+        throw e;
+      }
+    }
+
+    private static Duration positive(String option, Duration value) {
+      if (value.compareTo(Duration.ofMillis(1)) < 0 || value.compareTo(Duration.ofDays(365)) > 0) {
+        throw new InvalidArgumentException(option + " must be from 1 ms to 365 days, not " + value);
+      }
+      return value;
+    }
+
+    private static int positive(String option, int value) {
+      if (value < 1) {
+        throw new InvalidArgumentException(option + " must be at least 1, not " + value);
+      }
+      return value;
+    }
+  }
+}

@@ -1,0 +1,109 @@
+package dev.paceline.ps.internal.client;
+
+import com.google.protobuf.InvalidProtocolBufferException;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.ps.internal.wire.VariableLocation;
+import dev.paceline.strategy.Variable;
+import dev.paceline.strategy.internal.AbstractVariable;
+import dev.paceline.strategy.internal.Update;
+import dev.paceline.tensor.Tensor;
+import java.io.Serializable;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/** A variable on a parameter server. A function that captures it ships only its location. */
+public final class RemoteVariable extends AbstractVariable implements Serializable {
+  private final transient VariableLocation location;
+  private final transient Supplier<? extends VariableAccess> access;
+
+  public RemoteVariable(VariableLocation location, Supplier<? extends VariableAccess> access) {
+    super(
+        location.getVariable().getName(),
+        Wire.dtype(location.getVariable()),
+        Wire.shape(location.getVariable()));
+    this.location = location;
+    this.access = access;
+  }
+
+  /** For decoding: turns a shipped variable back into a usable one, and leaves all else alone. */
+  public static Object bind(Object decoded, long job, Supplier<? extends VariableAccess> access) {
+    if (!(decoded instanceof Shipped shipped)) {
+      return decoded;
+    }
+    try {
+      RemoteVariable variable =
+          new RemoteVariable(VariableLocation.parseFrom(shipped.location), access);
+      variable.requireJob(job);
+      return variable;
+    } catch (InvalidProtocolBufferException e) {
+      throw new DataLossException("a shipped variable is corrupt", e);
+    }
+  }
+
+  public int server() {
+    return location.getServer();
+  }
+
+  @Override
+  protected List<Tensor> readTogether(List<? extends Variable> variables) {
+    return access.get().read(siblings(variables));
+  }
+
+  @Override
+  protected void copyTogether(List<? extends Variable> variables, List<MemorySegment> targets) {
+    access.get().readInto(siblings(variables), targets);
+  }
+
+  @Override
+  protected void write(Update update) {
+    access.get().write(this, update);
+  }
+
+  @Override
+  public boolean equals(@Nullable Object other) {
+    return other instanceof RemoteVariable that && location.equals(that.location);
+  }
+
+  @Override
+  public int hashCode() {
+    return name().hashCode();
+  }
+
+  private List<RemoteVariable> siblings(List<? extends Variable> variables) {
+    List<RemoteVariable> siblings = new ArrayList<>(variables.size());
+    for (Variable variable : variables) {
+      if (!(variable instanceof RemoteVariable sibling)) {
+        throw foreign(variable);
+      }
+      sibling.requireJob(location.getJob());
+      siblings.add(sibling);
+    }
+    return siblings;
+  }
+
+  private void requireJob(long job) {
+    if (location.getJob() != job) {
+      throw foreign(this);
+    }
+  }
+
+  private static InvalidArgumentException foreign(Variable variable) {
+    return new InvalidArgumentException(variable + " belongs to another strategy");
+  }
+
+  private Object writeReplace() {
+    return new Shipped(location.toByteArray());
+  }
+
+  private static final class Shipped implements Serializable {
+    final byte[] location;
+
+    Shipped(byte[] location) {
+      this.location = location;
+    }
+  }
+}

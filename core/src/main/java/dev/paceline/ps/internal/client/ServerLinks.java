@@ -1,0 +1,122 @@
+package dev.paceline.ps.internal.client;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.ps.internal.wire.ServerInfo;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Failures;
+import dev.paceline.transport.internal.Link;
+import dev.paceline.transport.internal.Links;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.HashSet;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/** The links from this process to one server: one for each thread that is calling it. */
+final class ServerLinks {
+  private static final int MAX_IDLE = 8;
+
+  private final TaskId task;
+  private final Address address;
+  private final Credentials credentials;
+  private final Duration connectTimeout;
+  private final Deque<Link> idle = new ArrayDeque<>();
+  private final Set<Link> busy = new HashSet<>();
+
+  /** The links that have been busy ever since the last check for stalls. */
+  private final Set<Link> watched = new HashSet<>();
+
+  private @Nullable PacelineException closedBy;
+
+  ServerLinks(ServerInfo server, Credentials credentials, Duration connectTimeout) {
+    this.task = TaskId.parse(server.getTask());
+    this.address = Address.parse(server.getAddress());
+    this.credentials = credentials;
+    this.connectTimeout = connectTimeout;
+  }
+
+  Link borrow() {
+    synchronized (this) {
+      requireOpen();
+      Link link = idle.pollFirst();
+      if (link != null) {
+        busy.add(link);
+        return link;
+      }
+    }
+    try {
+      return adopt(new Link(Links.connect(address, credentials, connectTimeout)));
+    } catch (IOException e) {
+      throw broken(e);
+    }
+  }
+
+  synchronized void giveBack(Link link, boolean reusable) {
+    watched.remove(link);
+    if (busy.remove(link) && reusable && idle.size() < MAX_IDLE) {
+      idle.addFirst(link);
+    } else {
+      link.close();
+    }
+  }
+
+  /** Explains a link's failure. Its idle siblings have probably met the same fate. */
+  synchronized PacelineException broken(IOException failure) {
+    if (closedBy != null) {
+      return Failures.rethrown(closedBy);
+    }
+    if (Thread.currentThread().isInterrupted()) {
+      return new CancelledException("interrupted during a call to " + task, failure);
+    }
+    closeIdle();
+    return new UnavailableException(
+        task + " is unavailable: " + Failures.rootMessage(failure), task, failure);
+  }
+
+  /** Fails the calls that moved no bytes since the last check. */
+  synchronized void breakStalled() {
+    for (Link link : Set.copyOf(busy)) {
+      boolean progressed = link.progressedSinceAsked();
+      if (!watched.add(link) && !progressed) {
+        busy.remove(link);
+        link.close();
+      }
+    }
+  }
+
+  /** Fails the calls in progress, and all later ones, with this reason. */
+  synchronized void close(PacelineException reason) {
+    if (closedBy == null) {
+      closedBy = reason;
+    }
+    closeIdle();
+    busy.forEach(Link::close);
+    busy.clear();
+  }
+
+  private synchronized Link adopt(Link link) {
+    if (closedBy != null) {
+      link.close();
+    }
+    requireOpen();
+    busy.add(link);
+    return link;
+  }
+
+  private void requireOpen() {
+    if (closedBy != null) {
+      throw Failures.rethrown(closedBy);
+    }
+  }
+
+  private void closeIdle() {
+    idle.forEach(Link::close);
+    idle.clear();
+  }
+}

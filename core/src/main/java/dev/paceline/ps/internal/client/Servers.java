@@ -1,0 +1,141 @@
+package dev.paceline.ps.internal.client;
+
+import dev.paceline.error.PacelineException;
+import dev.paceline.ps.internal.wire.JobInfo;
+import dev.paceline.ps.internal.wire.Read;
+import dev.paceline.ps.internal.wire.Reply;
+import dev.paceline.ps.internal.wire.Request;
+import dev.paceline.strategy.internal.Update;
+import dev.paceline.tensor.internal.TensorMemory;
+import dev.paceline.transport.Credentials;
+import java.lang.foreign.MemorySegment;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+
+/** A job's parameter servers, as the coordinator or a worker calls them. Thread-safe. */
+public final class Servers {
+  private final JobInfo job;
+  private final List<ServerLinks> links;
+
+  public Servers(JobInfo job, Credentials credentials) {
+    this.job = job;
+    Duration timeout = Duration.ofMillis(job.getStallTimeoutMillis());
+    this.links =
+        job.getServersList().stream()
+            .map(each -> new ServerLinks(each, credentials, timeout))
+            .toList();
+  }
+
+  public int count() {
+    return links.size();
+  }
+
+  /** Starts a group of calls whose waits overlap. */
+  public Round round() {
+    return new Round();
+  }
+
+  public Reply call(int server, Request.Builder request, List<MemorySegment> bulk) {
+    try (Round round = round()) {
+      return round.send(server, request, bulk).await();
+    }
+  }
+
+  /** Asks every server, and returns their replies by index. */
+  public List<Reply> callAll(Request.Builder request) {
+    try (Round round = round()) {
+      return round.sendToAll(request).stream().map(Call::await).toList();
+    }
+  }
+
+  /** Reads the variables into the targets, with one request to each server concerned. */
+  public void read(List<RemoteVariable> variables, List<MemorySegment> targets) {
+    Read.Builder[] reads = new Read.Builder[count()];
+    for (RemoteVariable variable : variables) {
+      if (reads[variable.server()] == null) {
+        reads[variable.server()] = Read.newBuilder();
+      }
+      reads[variable.server()].addVariables(variable.name());
+    }
+    try (Round round = round()) {
+      Call[] calls = new Call[count()];
+      for (int server = 0; server < count(); server++) {
+        if (reads[server] != null) {
+          calls[server] =
+              round.send(server, Request.newBuilder().setRead(reads[server]), List.of());
+        }
+      }
+      round.awaitAll();
+      for (int i = 0; i < variables.size(); i++) {
+        calls[variables.get(i).server()].receiveInto(targets.get(i));
+      }
+    }
+  }
+
+  /** Applies one update at once, unless the attempt has been given up. */
+  public void write(long attempt, RemoteVariable variable, Update update) {
+    call(
+        variable.server(),
+        Request.newBuilder()
+            .setAttempt(attempt)
+            .setWrite(Wire.write(variable.name(), update.operation())),
+        List.of(TensorMemory.bytes(update.operand())));
+  }
+
+  /** Bounds every wait. The owner calls it once in each stall time-out. */
+  public void breakStalledCalls() {
+    links.forEach(ServerLinks::breakStalled);
+  }
+
+  /** Fails the calls in progress, and all later ones, with this reason. */
+  public void close(PacelineException reason) {
+    links.forEach(server -> server.close(reason));
+  }
+
+  /** Does the same for one server. */
+  public void close(int server, PacelineException reason) {
+    links.get(server).close(reason);
+  }
+
+  /** Calls that are all sent before any reply is awaited. */
+  public final class Round implements AutoCloseable {
+    private final List<Call> calls = new ArrayList<>();
+
+    private Round() {}
+
+    public Call send(int server, Request.Builder request, List<MemorySegment> bulk) {
+      long bytes = 0;
+      for (MemorySegment part : bulk) {
+        bytes += part.byteSize();
+      }
+      Call call = new Call(links.get(server));
+      calls.add(call);
+      call.send(
+          request
+              .setIncarnation(job.getServers(server).getIncarnation())
+              .setEpoch(job.getEpoch())
+              .setBulkBytes(bytes)
+              .build(),
+          bulk);
+      return call;
+    }
+
+    public List<Call> sendToAll(Request.Builder request) {
+      List<Call> sent = new ArrayList<>();
+      for (int server = 0; server < count(); server++) {
+        sent.add(send(server, request, List.of()));
+      }
+      return sent;
+    }
+
+    public void awaitAll() {
+      calls.forEach(Call::await);
+    }
+
+    @Override
+    public void close() {
+      calls.forEach(Call::close);
+    }
+  }
+}

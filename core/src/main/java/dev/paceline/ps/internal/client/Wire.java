@@ -1,0 +1,75 @@
+package dev.paceline.ps.internal.client;
+
+import com.google.protobuf.UnsafeByteOperations;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.optim.internal.OptimizerCodec;
+import dev.paceline.ps.internal.wire.Nothing;
+import dev.paceline.ps.internal.wire.VariableInfo;
+import dev.paceline.ps.internal.wire.Write;
+import dev.paceline.strategy.internal.Operation;
+import dev.paceline.strategy.internal.Operation.Descend;
+import dev.paceline.strategy.internal.Operation.Plain;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import java.util.Arrays;
+
+/** Translates between the protocol's messages and the types that the rest of the code uses. */
+public final class Wire {
+  /** Stands for the attempt in a request that the coordinator makes itself. */
+  public static final long COORDINATOR = 0;
+
+  /** Functions and results up to this size travel inside the message that names them. */
+  public static final int INLINE_BYTES = 16 << 10;
+
+  /** Larger ones travel in ranges of this size. */
+  public static final int RANGE_BYTES = 1 << 20;
+
+  public static final Nothing NOTHING = Nothing.getDefaultInstance();
+
+  private Wire() {}
+
+  public static VariableInfo info(String name, DType dtype, Shape shape) {
+    VariableInfo.Builder info = VariableInfo.newBuilder().setName(name).setDtype(dtype.name());
+    for (long length : shape.toArray()) {
+      info.addShape(length);
+    }
+    return info.build();
+  }
+
+  public static DType dtype(VariableInfo info) {
+    return DType.valueOf(info.getDtype());
+  }
+
+  public static Shape shape(VariableInfo info) {
+    long[] dims = new long[info.getShapeCount()];
+    Arrays.setAll(dims, info::getShape);
+    return Shape.of(dims);
+  }
+
+  public static Write write(String variable, Operation operation) {
+    Write.Builder write = Write.newBuilder().setVariable(variable);
+    switch (operation) {
+      case Plain.ASSIGN -> write.setKind(Write.Kind.ASSIGN);
+      case Plain.ADD -> write.setKind(Write.Kind.ADD);
+      case Plain.SUBTRACT -> write.setKind(Write.Kind.SUBTRACT);
+      case Descend(Optimizer optimizer, double scale) ->
+          write
+              .setKind(Write.Kind.DESCEND)
+              .setOptimizer(UnsafeByteOperations.unsafeWrap(OptimizerCodec.encode(optimizer)))
+              .setScale(scale);
+    }
+    return write.build();
+  }
+
+  public static Operation operation(Write write) {
+    return switch (write.getKind()) {
+      case ASSIGN -> Plain.ASSIGN;
+      case ADD -> Plain.ADD;
+      case SUBTRACT -> Plain.SUBTRACT;
+      case DESCEND ->
+          new Descend(OptimizerCodec.decode(write.getOptimizer().toByteArray()), write.getScale());
+      case UNRECOGNIZED -> throw new InvalidArgumentException("unknown kind of write");
+    };
+  }
+}

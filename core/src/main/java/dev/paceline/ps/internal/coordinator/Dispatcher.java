@@ -1,0 +1,219 @@
+package dev.paceline.ps.internal.coordinator;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.ps.internal.protocol.Attempt;
+import dev.paceline.ps.internal.protocol.Closure;
+import dev.paceline.ps.internal.protocol.Scheduler;
+import dev.paceline.transport.internal.Failures;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.locks.Condition;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Puts the {@link Scheduler} behind one lock, carries out its actions, and lets users' threads wait
+ * on it. Nothing blocks while the lock is held, so network threads can take it.
+ */
+final class Dispatcher {
+  private final ReentrantLock lock = new ReentrantLock();
+  private final Condition idle = lock.newCondition();
+  private final Condition mayAdd = lock.newCondition();
+  private final Map<TaskId, WorkerStream> streams = new HashMap<>();
+
+  /** Bounded by the attempts in flight, which are bounded for each worker. */
+  private final BlockingQueue<Long> doubts = new LinkedBlockingQueue<>();
+
+  private final Scheduler scheduler;
+  private final int queueCapacity;
+  private boolean closed;
+
+  Dispatcher(Job job, Settings settings) {
+    this.queueCapacity = settings.queueCapacity();
+    this.scheduler =
+        new Scheduler(new Sender(), job.info().getEpoch(), job.applied(), settings.maxTries());
+  }
+
+  void submit(Closure closure) {
+    lock.lock();
+    try {
+      do {
+        await(mayAdd, this::mayAdd);
+        throwAnyError();
+      } while (scheduler.waiting() >= queueCapacity);
+      scheduler.submit(closure);
+      react();
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  void join() {
+    lock.lock();
+    try {
+      await(idle, () -> scheduler.isIdle() || closed);
+      throwAnyError();
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  boolean done() {
+    return ask(
+        _ -> {
+          throwAnyError();
+          return scheduler.isIdle();
+        });
+  }
+
+  /** Gives the scheduler events, and carries out what follows from them. */
+  void tell(Consumer<Scheduler> events) {
+    lock.lock();
+    try {
+      events.accept(scheduler);
+      react();
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  /** Does the same for a worker's reports, unless that connection has been given up. */
+  void tell(WorkerStream from, Consumer<Scheduler> events) {
+    tell(
+        _ -> {
+          if (from.equals(streams.get(from.task()))) {
+            events.accept(scheduler);
+          }
+        });
+  }
+
+  <T extends @Nullable Object> T ask(Function<Scheduler, T> question) {
+    lock.lock();
+    try {
+      return question.apply(scheduler);
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  void attach(WorkerStream stream) {
+    tell(
+        _ -> {
+          streams.put(stream.task(), stream);
+          scheduler.workerJoined(stream.task());
+        });
+  }
+
+  void detach(WorkerStream stream, PacelineException why) {
+    tell(
+        stream,
+        _ -> {
+          streams.remove(stream.task());
+          scheduler.workerLost(stream.task(), why);
+        });
+  }
+
+  List<WorkerStream> streams() {
+    return ask(_ -> List.copyOf(streams.values()));
+  }
+
+  /** The attempts that wait to be resolved. */
+  BlockingQueue<Long> doubts() {
+    return doubts;
+  }
+
+  /** Cancels all closures, waits a while for running ones to stop, and fails those that do not. */
+  void close(Duration limit) {
+    lock.lock();
+    try {
+      closed = true;
+      PacelineException reason = new CancelledException("the coordinator was closed");
+      scheduler.raise(reason);
+      react();
+      for (long left = limit.toNanos(); left > 0 && !scheduler.isIdle(); ) {
+        try {
+          left = idle.awaitNanos(left);
+        } catch (InterruptedException _) {
+          Thread.currentThread().interrupt();
+          break;
+        }
+      }
+      scheduler.halt(reason);
+      streams().forEach(stream -> detach(stream, reason));
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  private boolean mayAdd() {
+    return scheduler.waiting() < queueCapacity || scheduler.hasError();
+  }
+
+  private void react() {
+    scheduler.dispatch();
+    if (scheduler.isIdle() || closed) {
+      idle.signalAll();
+    }
+    if (mayAdd()) {
+      mayAdd.signalAll();
+    }
+  }
+
+  /** Throws the first error, once the closures that were running have ended. */
+  private void throwAnyError() {
+    await(idle, () -> !scheduler.hasError() || scheduler.isIdle() || closed);
+    if (closed) {
+      throw new FailedPreconditionException("the coordinator is closed");
+    }
+    PacelineException error = scheduler.takeError();
+    if (error != null) {
+      idle.signalAll();
+      throw Failures.rethrown(error);
+    }
+  }
+
+  private static void await(Condition change, BooleanSupplier reached) {
+    try {
+      while (!reached.getAsBoolean()) {
+        change.await();
+      }
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new CancelledException("interrupted while waiting for closures", e);
+    }
+  }
+
+  private final class Sender implements Scheduler.Actions {
+    @Override
+    public void run(TaskId worker, List<Attempt> attempts) {
+      requireNonNull(streams.get(worker)).run(attempts);
+    }
+
+    @Override
+    public void cancel(TaskId worker, List<Attempt> attempts) {
+      requireNonNull(streams.get(worker)).cancel(attempts);
+    }
+
+    @Override
+    public void recall(TaskId worker) {
+      requireNonNull(streams.get(worker)).recall();
+    }
+
+    @Override
+    public void resolve(long attempt) {
+      doubts.add(attempt);
+    }
+  }
+}

@@ -1,0 +1,200 @@
+package dev.paceline.ps.internal.coordinator;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.AbortedException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.ps.internal.client.Servers;
+import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.protocol.Attempt;
+import dev.paceline.ps.internal.protocol.StepSet;
+import dev.paceline.ps.internal.wire.Advance;
+import dev.paceline.ps.internal.wire.DescribeRequest;
+import dev.paceline.ps.internal.wire.Description;
+import dev.paceline.ps.internal.wire.Holdings;
+import dev.paceline.ps.internal.wire.JobInfo;
+import dev.paceline.ps.internal.wire.ParameterServerGrpc;
+import dev.paceline.ps.internal.wire.Placement;
+import dev.paceline.ps.internal.wire.Reply;
+import dev.paceline.ps.internal.wire.Request;
+import dev.paceline.ps.internal.wire.ServerInfo;
+import dev.paceline.transport.internal.Failures;
+import dev.paceline.transport.internal.Peer;
+import io.grpc.StatusRuntimeException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.function.Consumer;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * A coordinator's hold on the parameter servers. A job's state lives on them until its coordinator
+ * ends it, so the successor of one that died finds the variables and goes on.
+ */
+public final class Job {
+  private static final Logger LOG = LoggerFactory.getLogger(Job.class);
+
+  private final List<Peer> peers;
+  private final Servers servers;
+  private final CompletableFuture<UnavailableException> serverLoss = new CompletableFuture<>();
+  private final StepSet applied = new StepSet();
+  private final JobInfo info;
+  private final Catalog catalog;
+
+  private Job(List<Peer> peers, JobInfo described, Settings settings) {
+    this.peers = peers;
+    this.servers = new Servers(described, settings.credentials());
+    for (int i = 0; i < peers.size(); i++) {
+      int server = i;
+      peers.get(i).watch(settings.heartbeatTimeout(), loss -> lost(server, loss));
+    }
+    try {
+      List<Holdings> holdings =
+          servers.callAll(Request.newBuilder().setTakeOver(Wire.NOTHING)).stream()
+              .map(Reply::getHoldings)
+              .toList();
+      boolean resumes = isWhole(holdings);
+      long id = resumes ? resume(holdings, described.getEpoch()) : begin(holdings);
+      this.info = described.toBuilder().setId(id).build();
+      this.catalog = new Catalog(id, servers, resumes ? holdings : List.of());
+    } catch (RuntimeException e) {
+      disconnect();
+      throw e;
+    }
+  }
+
+  /** Waits for every server, and makes this process their only coordinator. */
+  public static Job takeOver(ClusterSpec cluster, Settings settings) {
+    JobInfo.Builder info =
+        JobInfo.newBuilder()
+            .setCancelTimeoutMillis(settings.cancelTimeout().toMillis())
+            .setStallTimeoutMillis(settings.stallTimeout().toMillis());
+    List<Peer> peers = new ArrayList<>();
+    try {
+      for (TaskId task : cluster.tasks(TaskId.PS)) {
+        Address address = cluster.address(task);
+        peers.add(Peer.await(task, address, settings.credentials(), settings.taskTimeout()));
+        Description description = describe(peers.getLast(), settings);
+        info.setEpoch(Math.max(info.getEpoch(), description.getEpoch() + 1));
+        info.addServers(
+            ServerInfo.newBuilder()
+                .setTask(task.toString())
+                .setIncarnation(peers.getLast().incarnation().id())
+                .setAddress(new Address(address.host(), description.getLinkPort()).toString()));
+      }
+      return new Job(peers, info.build(), settings);
+    } catch (RuntimeException e) {
+      peers.forEach(Peer::close);
+      throw e;
+    }
+  }
+
+  public Catalog catalog() {
+    return catalog;
+  }
+
+  JobInfo info() {
+    return info;
+  }
+
+  Servers servers() {
+    return servers;
+  }
+
+  /** The named steps that earlier coordinators committed. The scheduler adds to it. */
+  StepSet applied() {
+    return applied;
+  }
+
+  void onServerLoss(Consumer<UnavailableException> action) {
+    var _ = serverLoss.thenAccept(action);
+  }
+
+  boolean hasLostServer() {
+    return serverLoss.isDone();
+  }
+
+  /** Frees the servers that still live. Returns false if they have a newer coordinator by now. */
+  boolean end() {
+    boolean ours = true;
+    for (int server = 0; server < servers.count(); server++) {
+      try {
+        servers.call(server, Request.newBuilder().setEnd(Wire.NOTHING), List.of());
+      } catch (AbortedException _) {
+        ours = false;
+      } catch (PacelineException e) {
+        LOG.debug("Could not end the job on a server", e);
+      }
+    }
+    disconnect();
+    return ours;
+  }
+
+  private void disconnect() {
+    peers.forEach(Peer::close);
+    servers.close(new FailedPreconditionException("the strategy is closed"));
+  }
+
+  private void lost(int server, UnavailableException loss) {
+    UnavailableException error =
+        new UnavailableException(
+            loss.getMessage() + ", and the variables that it held are lost",
+            loss.task().orElse(null),
+            loss.getCause());
+    serverLoss.complete(error);
+    servers.close(server, error);
+  }
+
+  private static Description describe(Peer server, Settings settings) {
+    try {
+      return ParameterServerGrpc.newBlockingStub(server.channel())
+          .withDeadlineAfter(settings.stallTimeout().toNanos(), NANOSECONDS)
+          .describe(DescribeRequest.getDefaultInstance());
+    } catch (StatusRuntimeException e) {
+      throw Failures.fromStatus(e, server.incarnation().task());
+    }
+  }
+
+  /** Whether these are all the servers of one job, with none of them replaced by an empty one. */
+  private static boolean isWhole(List<Holdings> holdings) {
+    Placement first = holdings.getFirst().getPlacement();
+    return first.getServerCount() == holdings.size()
+        && holdings.stream().allMatch(each -> each.getPlacement().equals(first));
+  }
+
+  private long begin(List<Holdings> leftovers) {
+    if (leftovers.stream().anyMatch(each -> each.getVariablesCount() > 0)) {
+      LOG.warn("The servers hold only part of an earlier job, which cannot go on. Starting afresh");
+    }
+    long id = ThreadLocalRandom.current().nextLong();
+    servers.callAll(
+        Request.newBuilder()
+            .setBegin(Placement.newBuilder().setJob(id).setServerCount(servers.count())));
+    return id;
+  }
+
+  private long resume(List<Holdings> holdings, long epoch) {
+    LOG.warn("Resuming a job whose coordinator did not close: its variables and steps are kept");
+    holdings.forEach(each -> applied.addAll(each.getAppliedList()));
+    List<Long> staged =
+        holdings.stream().flatMap(each -> each.getStagedList().stream()).distinct().toList();
+    Resolution.resolve(servers, staged).values().stream()
+        .map(Resolution.Evidence::answer)
+        .filter(answer -> answer.hasStep())
+        .forEach(answer -> applied.add(answer.getStep()));
+    servers.callAll(
+        Request.newBuilder()
+            .setAdvance(
+                Advance.newBuilder()
+                    .setMark(Attempt.firstOf(epoch))
+                    .addAllApplied(applied.ranges())));
+    return holdings.getFirst().getPlacement().getJob();
+  }
+}

@@ -1,0 +1,121 @@
+package dev.paceline.ps.internal.coordinator;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.DeadlineExceededException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.ps.RemoteValue;
+import dev.paceline.ps.internal.protocol.Closure;
+import dev.paceline.ps.internal.wire.StepName;
+import dev.paceline.remote.internal.Codec;
+import dev.paceline.remote.internal.Payload;
+import dev.paceline.remote.internal.Unshippable;
+import dev.paceline.transport.internal.Durations;
+import dev.paceline.transport.internal.Failures;
+import java.time.Duration;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeoutException;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/** A closure's result. It stays as bytes until someone asks, so unread results cost little. */
+final class PendingValue<T extends @Nullable Object> implements RemoteValue<T>, Unshippable {
+  private static final Payload SKIPPED = Codec.encode(null);
+
+  private final Shipments shipments;
+  private final Consumer<Closure> canceller;
+  private final CompletableFuture<Payload> result = new CompletableFuture<>();
+
+  /** Let go of at the end, so that keeping a result does not keep what its function captured. */
+  private volatile @Nullable Closure closure;
+
+  private volatile boolean skipped;
+
+  PendingValue(Shipments shipments, Consumer<Closure> canceller) {
+    this.shipments = shipments;
+    this.canceller = canceller;
+  }
+
+  /** Makes the closure whose end completes this value. */
+  Closure closure(Payload function, boolean isStep, @Nullable StepName name) {
+    Closure made =
+        new Closure(function, isStep, name) {
+          @Override
+          protected void succeeded(Payload value) {
+            closure = null;
+            result.complete(value);
+          }
+
+          @Override
+          protected void skipped() {
+            skipped = true;
+            succeeded(SKIPPED);
+          }
+
+          @Override
+          protected void failed(PacelineException error) {
+            closure = null;
+            result.completeExceptionally(error);
+          }
+        };
+    closure = made;
+    return made;
+  }
+
+  @Override
+  public T fetch() {
+    return fetch(Duration.ofNanos(Long.MAX_VALUE));
+  }
+
+  @Override
+  public T fetch(Duration timeout) {
+    try {
+      return unpack(result.get(NANOSECONDS.convert(timeout), NANOSECONDS));
+    } catch (ExecutionException e) {
+      throw Failures.rethrown((PacelineException) result.exceptionNow());
+    } catch (TimeoutException e) {
+      throw new DeadlineExceededException(
+          "the closure did not end within " + Durations.text(timeout), e);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new CancelledException("interrupted while waiting for a closure", e);
+    }
+  }
+
+  @Override
+  public boolean isDone() {
+    return result.isDone();
+  }
+
+  @Override
+  public boolean wasSkipped() {
+    return skipped;
+  }
+
+  @Override
+  public void cancel() {
+    Closure unfinished = closure;
+    if (unfinished != null) {
+      canceller.accept(unfinished);
+    }
+  }
+
+  @Override
+  public CompletionStage<T> toCompletionStage() {
+    // Asynchronous, failures too: the result arrives on a network thread that holds the lock.
+    return result.<T>handleAsync((_, _) -> fetch(), Thread::startVirtualThread);
+  }
+
+  @Override
+  public String whyNot() {
+    return "a RemoteValue cannot be an input: fetch it, and capture its value";
+  }
+
+  @SuppressWarnings({"unchecked", "NullAway"}) // It is what a function of type T returned.
+  private T unpack(Payload value) {
+    return (T) shipments.unpack(value);
+  }
+}

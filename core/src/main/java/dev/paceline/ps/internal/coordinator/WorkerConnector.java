@@ -1,0 +1,135 @@
+package dev.paceline.ps.internal.coordinator;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.transport.internal.Backoff;
+import dev.paceline.transport.internal.Peer;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.ExecutionException;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Keeps one worker in the job: connects, waits for the connection's end, and connects again. */
+final class WorkerConnector implements Runnable {
+  private static final Logger LOG = LoggerFactory.getLogger(WorkerConnector.class);
+
+  private final TaskId task;
+  private final Address address;
+  private final Settings settings;
+  private final Dispatcher dispatcher;
+  private final Function<Peer, WorkerStream> sessions;
+  private final CountDownLatch jobEnded = new CountDownLatch(1);
+  private volatile @Nullable WorkerStream current;
+  private volatile @Nullable PacelineException refusal;
+
+  WorkerConnector(
+      TaskId task,
+      Address address,
+      Settings settings,
+      Dispatcher dispatcher,
+      Function<Peer, WorkerStream> sessions) {
+    this.task = task;
+    this.address = address;
+    this.settings = settings;
+    this.dispatcher = dispatcher;
+    this.sessions = sessions;
+  }
+
+  TaskId task() {
+    return task;
+  }
+
+  /** Why the last try failed, if waiting will not mend it: a wrong secret or release, say. */
+  @Nullable PacelineException refusal() {
+    return refusal;
+  }
+
+  /** Tells the worker that the job is over, after which {@link #run} returns. */
+  void endJob() {
+    jobEnded.countDown();
+    WorkerStream stream = current;
+    if (stream != null) {
+      stream.endJob();
+    }
+  }
+
+  @Override
+  public void run() {
+    try {
+      var _ = jobEnded.await(settings.startDelay(task.index()).toNanos(), NANOSECONDS);
+      Backoff backoff = backoff();
+      while (true) {
+        // A worker that has not been reached yet still gets one try, to hear of the end.
+        boolean lastTry = hasJobEnded();
+        if (serveOneSession()) {
+          backoff = backoff();
+          lastTry = hasJobEnded();
+        }
+        if (lastTry) {
+          return;
+        }
+        backoff.pause();
+      }
+    } catch (InterruptedException | CancelledException _) {
+      // The coordinator is closing, and will wait no longer.
+    }
+  }
+
+  /** Returns false if the worker could not be reached. */
+  private boolean serveOneSession() throws InterruptedException {
+    try (Peer worker = Peer.connect(task, address, settings.credentials())) {
+      refusal = null;
+      WorkerStream stream = sessions.apply(worker);
+      worker.watch(settings.heartbeatTimeout(), stream.end()::complete);
+      current = stream;
+      if (hasJobEnded()) {
+        stream.endJob();
+      } else {
+        LOG.debug("{} has joined", task);
+        dispatcher.attach(stream);
+      }
+      PacelineException why = awaitEnd(stream.end());
+      current = null;
+      dispatcher.detach(stream, why);
+      if (!hasJobEnded()) {
+        LOG.warn("{}. Its closures go to the other workers", why.getMessage());
+      }
+      return true;
+    } catch (CancelledException e) {
+      throw e;
+    } catch (UnavailableException _) {
+      refusal = null;
+    } catch (PacelineException e) {
+      if (refusal == null) {
+        LOG.warn("{} cannot join: {}", task, e.getMessage());
+      }
+      refusal = e;
+    }
+    return false;
+  }
+
+  private boolean hasJobEnded() {
+    return jobEnded.getCount() == 0;
+  }
+
+  private Backoff backoff() {
+    return new Backoff(task + " at " + address);
+  }
+
+  private static PacelineException awaitEnd(CompletableFuture<PacelineException> end)
+      throws InterruptedException {
+    try {
+      return end.get();
+    } catch (ExecutionException e) {
+      throw new AssertionError("a session's end is never exceptional", e);
+    }
+  }
+}

@@ -1,0 +1,48 @@
+package dev.paceline.ps.internal.protocol;
+
+import dev.paceline.error.PacelineException;
+import dev.paceline.ps.internal.wire.StepName;
+import dev.paceline.remote.internal.Payload;
+import org.jspecify.annotations.Nullable;
+
+/** A scheduled function, from its scheduling to the one call that tells its end. */
+public abstract class Closure {
+  private final Payload function;
+  private final boolean isStep;
+  private final @Nullable StepName name;
+
+  // The rest belongs to the scheduler.
+  long order;
+  boolean cancelled;
+
+  /** It was on a worker that was lost. From then on it runs alone, so a second loss is its own. */
+  boolean suspect;
+
+  /** Runs that ended in a loss that may have been its fault. */
+  int strikes;
+
+  protected Closure(Payload function, boolean isStep, @Nullable StepName name) {
+    this.function = function;
+    this.isStep = isStep;
+    this.name = name;
+  }
+
+  public final Payload function() {
+    return function;
+  }
+
+  public final boolean isStep() {
+    return isStep;
+  }
+
+  public final @Nullable StepName name() {
+    return name;
+  }
+
+  protected abstract void succeeded(Payload result);
+
+  /** A step of its name had already been applied. */
+  protected abstract void skipped();
+
+  protected abstract void failed(PacelineException error);
+}

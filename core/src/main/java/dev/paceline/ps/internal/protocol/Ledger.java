@@ -1,0 +1,136 @@
+package dev.paceline.ps.internal.protocol;
+
+import static java.util.stream.Collectors.toUnmodifiableSet;
+
+import dev.paceline.ps.internal.wire.Advance;
+import dev.paceline.ps.internal.wire.Answer;
+import dev.paceline.ps.internal.wire.Answer.State;
+import dev.paceline.ps.internal.wire.Stage;
+import dev.paceline.ps.internal.wire.StepName;
+import dev.paceline.ps.internal.wire.StepRange;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What one server has promised about each attempt. An attempt moves only along these arrows:
+ *
+ * <pre>
+ *             stage            apply
+ *   unknown --------> STAGED --------> APPLIED
+ *      |                |
+ *      | query          | drop
+ *      +--> REFUSED <---+
+ * </pre>
+ *
+ * Once the coordinator has settled an attempt, the mark passes it and its entry is forgotten. It is
+ * then refused, like any attempt below the mark.
+ *
+ * @param <W> the staged writes, which are handed back exactly once: to apply, or to discard
+ * @param <R> a step's result, kept in case its worker dies before reporting it
+ */
+public final class Ledger<W, R> {
+  /** What a server tells the coordinator about an attempt. */
+  public record Testimony<R>(Answer answer, @Nullable R result) {}
+
+  private record Entry<W, R>(
+      State state,
+      @Nullable StepName step,
+      List<Integer> servers,
+      @Nullable W writes,
+      @Nullable R result) {}
+
+  private final Entry<W, R> refused = new Entry<>(State.REFUSED, null, List.of(), null, null);
+  private final Map<Long, Entry<W, R>> entries = new HashMap<>();
+  private final StepSet appliedSteps = new StepSet();
+  private long mark;
+  private Set<Long> exceptions = Set.of();
+
+  /** Whether the attempt may still write, at once or by staging. */
+  public boolean admits(long attempt) {
+    return !isSettled(attempt) && !entries.containsKey(attempt);
+  }
+
+  /** Returns false, and keeps nothing, if the attempt is refused. */
+  public boolean stage(long attempt, Stage stage, W writes, R result) {
+    StepName step = stage.hasStep() ? stage.getStep() : null;
+    if (!admits(attempt) || (step != null && appliedSteps.contains(step))) {
+      return false;
+    }
+    entries.put(attempt, new Entry<>(State.STAGED, step, stage.getServersList(), writes, result));
+    return true;
+  }
+
+  /** Returns the writes for the caller to apply, or null if they are not staged, or no longer. */
+  public @Nullable W apply(long attempt) {
+    Entry<W, R> entry = entries.get(attempt);
+    if (entry == null || entry.state() != State.STAGED) {
+      return null;
+    }
+    entries.put(
+        attempt, new Entry<>(State.APPLIED, entry.step(), entry.servers(), null, entry.result()));
+    if (entry.step() != null) {
+      appliedSteps.add(entry.step());
+    }
+    return entry.writes();
+  }
+
+  /** Returns the writes for the caller to discard, or null if they are not staged. */
+  public @Nullable W drop(long attempt) {
+    Entry<W, R> entry = entries.get(attempt);
+    if (entry == null || entry.state() != State.STAGED) {
+      return null;
+    }
+    entries.put(attempt, refused);
+    return entry.writes();
+  }
+
+  /** Says what became of the attempt. One that has not staged by now is refused for good. */
+  public Testimony<R> query(long attempt) {
+    Entry<W, R> entry =
+        isSettled(attempt) ? refused : entries.computeIfAbsent(attempt, _ -> refused);
+    Answer.Builder answer =
+        Answer.newBuilder().setState(entry.state()).addAllServers(entry.servers());
+    if (entry.step() != null) {
+      answer.setStep(entry.step());
+    }
+    return new Testimony<>(answer.build(), entry.result());
+  }
+
+  /** Forgets settled attempts. An advance that was overtaken by a later one reopens nothing. */
+  public void advance(Advance advance) {
+    exceptions =
+        Stream.concat(
+                advance.getExceptionsList().stream(),
+                exceptions.stream().filter(attempt -> attempt >= advance.getMark()))
+            .filter(attempt -> !isSettled(attempt))
+            .collect(toUnmodifiableSet());
+    mark = Math.max(mark, advance.getMark());
+    entries.keySet().removeIf(this::isSettled);
+    appliedSteps.addAll(advance.getAppliedList());
+  }
+
+  /** The attempts that a new coordinator has to resolve. */
+  public List<Long> staged() {
+    return entries.entrySet().stream()
+        .filter(entry -> entry.getValue().state() == State.STAGED)
+        .map(Map.Entry::getKey)
+        .toList();
+  }
+
+  public List<StepRange> appliedSteps() {
+    return appliedSteps.ranges();
+  }
+
+  /** How many attempts are remembered one by one. */
+  public int size() {
+    return entries.size();
+  }
+
+  private boolean isSettled(long attempt) {
+    return attempt < mark && !exceptions.contains(attempt);
+  }
+}

@@ -1,0 +1,335 @@
+package dev.paceline.ps.internal.protocol;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.AbortedException;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.ps.internal.wire.Advance;
+import dev.paceline.ps.internal.wire.StepName;
+import dev.paceline.remote.internal.Payload;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Decides which closure runs where, and what becomes of it. Events come in as calls, from one
+ * thread at a time; actions go out through {@link Actions} and the {@link Closure}s.
+ *
+ * <p>One rule keeps it safe: an attempt that may have started and did not report success is
+ * <em>resolved</em> before its closure ends or runs again. The servers then either hold all of its
+ * writes, or refuse them for good. The caller's duties:
+ *
+ * <ol>
+ *   <li>Answer each {@link Actions#resolve} with {@link #committed} or {@link #dropped}, once the
+ *       servers have carried that out, or else call {@link #halt}.
+ *   <li>Pass on no report from a connection after its {@link #workerLost}.
+ *   <li>Call {@link #dispatch} after a batch of events, and {@link #tick} at a steady rate.
+ * </ol>
+ */
+public final class Scheduler {
+  /** What the scheduler asks of the world. None of these may call back into it. */
+  public interface Actions {
+    void run(TaskId worker, List<Attempt> attempts);
+
+    void cancel(TaskId worker, List<Attempt> attempts);
+
+    /** Asks the worker to report as unstarted what waits behind its running closure. */
+    void recall(TaskId worker);
+
+    void resolve(long attempt);
+  }
+
+  private final Actions actions;
+  private final int maxTries;
+  private final StepSet applied;
+  private final Backlog backlog = new Backlog();
+  private final Map<TaskId, WorkerSlot> workers = new LinkedHashMap<>();
+  private final Map<Long, Attempt> unsettled = new LinkedHashMap<>();
+  private StepSet newlyApplied = new StepSet();
+  private long nextAttempt;
+
+  /** The first error since the last one was taken. While there is one, nothing is scheduled. */
+  private @Nullable PacelineException error;
+
+  /** Why the job can never go on. */
+  private @Nullable PacelineException haltedBy;
+
+  public Scheduler(Actions actions, long epoch, StepSet applied, int maxTries) {
+    this.actions = actions;
+    this.nextAttempt = Attempt.firstOf(epoch);
+    this.applied = applied;
+    this.maxTries = maxTries;
+  }
+
+  /** Call only while {@link #hasError} is false. */
+  public void submit(Closure closure) {
+    if (isApplied(closure)) {
+      closure.skipped();
+    } else {
+      backlog.add(closure);
+    }
+  }
+
+  public void cancel(Closure closure) {
+    closure.cancelled = true;
+    if (backlog.contains(closure)) {
+      fail(closure, cancellation());
+    }
+    for (Attempt attempt : unsettled.values()) {
+      if (attempt.closure().equals(closure) && attempt.worker.assigned.contains(attempt)) {
+        actions.cancel(attempt.worker.task, List.of(attempt));
+      }
+    }
+  }
+
+  public void workerJoined(TaskId worker) {
+    workers.put(worker, new WorkerSlot(worker));
+  }
+
+  public void workerLost(TaskId worker, PacelineException why) {
+    List<Attempt> orphans = List.copyOf(requireNonNull(workers.remove(worker)).assigned);
+    for (Attempt attempt : orphans) {
+      attempt.closure().suspect = true;
+      if (orphans.size() == 1) {
+        attempt.closure().strikes++;
+      }
+      doubt(attempt, why);
+    }
+  }
+
+  /** The worker's report that the closure returned and, if it is a step, was applied everywhere. */
+  public void succeeded(long id, Payload result, boolean wrote, long runNanos) {
+    Attempt attempt = settle(id);
+    attempt.worker.ran(runNanos);
+    succeed(attempt.closure(), result, wrote);
+  }
+
+  public void unstarted(long id) {
+    runAgainUnlessCancelled(settle(id).closure());
+  }
+
+  /** The closure threw an error of its own. */
+  public void failed(long id, PacelineException failure) {
+    Attempt attempt = requireNonNull(unsettled.get(id));
+    attempt.ownFault = true;
+    doubt(attempt, failure);
+    raise(failure);
+  }
+
+  /** The closure was cancelled, or lost its way to a server. */
+  public void brokeOff(long id, PacelineException why) {
+    Attempt attempt = requireNonNull(unsettled.get(id));
+    attempt.closure().strikes++;
+    doubt(attempt, why);
+  }
+
+  public void committed(long id, Payload result) {
+    if (haltedBy == null) {
+      succeed(settle(id).closure(), result, true);
+    }
+  }
+
+  public void dropped(long id) {
+    if (haltedBy != null) {
+      return;
+    }
+    Attempt attempt = settle(id);
+    Closure closure = attempt.closure();
+    PacelineException trouble = requireNonNull(attempt.trouble);
+    if (attempt.ownFault) {
+      fail(closure, trouble);
+    } else if (closure.cancelled || closure.strikes < maxTries) {
+      runAgainUnlessCancelled(closure);
+    } else {
+      PacelineException givenUp =
+          new AbortedException(
+              "gave up on a closure after %d tries, each of which lost its worker or a connection; the last time, %s"
+                  .formatted(closure.strikes, trouble.getMessage()),
+              trouble.task().orElse(null),
+              trouble);
+      fail(closure, givenUp);
+      raise(givenUp);
+    }
+  }
+
+  /** Cancels all closures. Unless an earlier error is waiting, this is the one to be taken. */
+  public void raise(PacelineException failure) {
+    if (error != null) {
+      return;
+    }
+    error = failure;
+    backlog.all().forEach(closure -> fail(closure, cancellation()));
+    unsettled.values().forEach(attempt -> attempt.closure().cancelled = true);
+    for (WorkerSlot worker : workers.values()) {
+      if (!worker.assigned.isEmpty()) {
+        actions.cancel(worker.task, List.copyOf(worker.assigned));
+      }
+    }
+  }
+
+  /** Ends the job for good, because its servers are gone or no longer its own. */
+  public void halt(PacelineException reason) {
+    if (haltedBy != null) {
+      return;
+    }
+    haltedBy = reason;
+    raise(reason);
+    List.copyOf(unsettled.values()).stream()
+        .filter(attempt -> attempt.trouble != null)
+        .forEach(this::giveUpResolving);
+  }
+
+  /** Hands out what waits. Workers that are not about to run dry get theirs later, in one batch. */
+  public void dispatch() {
+    List<WorkerSlot> takers = new ArrayList<>();
+    if (backlog.size() > 0) {
+      for (WorkerSlot worker : workers.values()) {
+        if (worker.room() > 0 && worker.room() >= worker.assigned.size()) {
+          takers.add(worker);
+        }
+      }
+    }
+    if (takers.isEmpty()) {
+      return;
+    }
+    Map<TaskId, List<Attempt>> batches = new LinkedHashMap<>();
+    for (Closure closure = backlog.peek(); closure != null; closure = backlog.peek()) {
+      if (isApplied(closure)) {
+        backlog.remove(closure);
+        closure.skipped();
+        continue;
+      }
+      WorkerSlot worker = leastLoaded(takers);
+      if (worker == null || (closure.suspect && !worker.assigned.isEmpty())) {
+        break;
+      }
+      backlog.take(closure);
+      Attempt attempt = new Attempt(nextAttempt++, closure, worker);
+      unsettled.put(attempt.id(), attempt);
+      worker.assigned.add(attempt);
+      batches.computeIfAbsent(worker.task, _ -> new ArrayList<>()).add(attempt);
+    }
+    batches.forEach(actions::run);
+  }
+
+  public void tick() {
+    for (WorkerSlot worker : workers.values()) {
+      if (worker.tick() && workers.size() > 1) {
+        actions.recall(worker.task);
+      }
+    }
+  }
+
+  /** What the servers may forget, and the named steps committed since the last call. */
+  public Advance advance() {
+    Advance advance =
+        Advance.newBuilder()
+            .setMark(nextAttempt)
+            .addAllExceptions(unsettled.keySet())
+            .addAllApplied(newlyApplied.ranges())
+            .build();
+    newlyApplied = new StepSet();
+    return advance;
+  }
+
+  public boolean hasError() {
+    return error != null;
+  }
+
+  /** Returns the first error once, or the reason for a halt every time. Call only when idle. */
+  public @Nullable PacelineException takeError() {
+    PacelineException taken = error;
+    error = haltedBy;
+    return taken;
+  }
+
+  /** Whether no closure waits, runs or is in doubt. */
+  public boolean isIdle() {
+    return backlog.size() == 0 && unsettled.isEmpty();
+  }
+
+  public boolean hasWorkers() {
+    return !workers.isEmpty();
+  }
+
+  public int waiting() {
+    return backlog.size();
+  }
+
+  public long appliedSteps(String sequence) {
+    return applied.count(sequence);
+  }
+
+  public @Nullable Attempt attempt(long id) {
+    return unsettled.get(id);
+  }
+
+  private static @Nullable WorkerSlot leastLoaded(List<WorkerSlot> workers) {
+    WorkerSlot best = null;
+    for (WorkerSlot worker : workers) {
+      if (worker.room() > 0 && (best == null || worker.assigned.size() < best.assigned.size())) {
+        best = worker;
+      }
+    }
+    return best;
+  }
+
+  private void doubt(Attempt attempt, PacelineException trouble) {
+    attempt.worker.assigned.remove(attempt);
+    attempt.trouble = trouble;
+    if (haltedBy == null) {
+      actions.resolve(attempt.id());
+    } else {
+      giveUpResolving(attempt);
+    }
+  }
+
+  // Nobody can tell any more whether it committed, so it must not be reported as cancelled.
+  private void giveUpResolving(Attempt attempt) {
+    fail(
+        settle(attempt.id()).closure(),
+        requireNonNull(attempt.ownFault ? attempt.trouble : haltedBy));
+  }
+
+  private Attempt settle(long id) {
+    Attempt attempt = requireNonNull(unsettled.remove(id));
+    attempt.worker.assigned.remove(attempt);
+    return attempt;
+  }
+
+  private void runAgainUnlessCancelled(Closure closure) {
+    if (closure.cancelled) {
+      fail(closure, cancellation());
+    } else {
+      backlog.putBack(closure);
+    }
+  }
+
+  private void succeed(Closure closure, Payload result, boolean wrote) {
+    StepName name = closure.name();
+    if (wrote && name != null) {
+      applied.add(name);
+      newlyApplied.add(name);
+    }
+    backlog.remove(closure);
+    closure.succeeded(result);
+  }
+
+  private void fail(Closure closure, PacelineException failure) {
+    backlog.remove(closure);
+    closure.failed(failure);
+  }
+
+  private boolean isApplied(Closure closure) {
+    StepName name = closure.name();
+    return name != null && applied.contains(name);
+  }
+
+  private CancelledException cancellation() {
+    return new CancelledException("the closure was cancelled, and can be scheduled again", error);
+  }
+}

@@ -1,0 +1,49 @@
+package dev.paceline.ps.internal.protocol;
+
+import dev.paceline.cluster.TaskId;
+import java.util.LinkedHashSet;
+import java.util.SequencedSet;
+
+/**
+ * The scheduler's view of one connected worker.
+ *
+ * <p>A worker runs one closure at a time, but a round trip for each would leave it idle most of the
+ * time when closures are short. So it is kept supplied with about 20 ms of work, judged by how long
+ * recent closures ran. Long closures go out one by one.
+ */
+final class WorkerSlot {
+  static final int MAX_WINDOW = 128;
+  private static final long SUPPLY_NANOS = 20_000_000;
+
+  final TaskId task;
+  final SequencedSet<Attempt> assigned = new LinkedHashSet<>();
+  private long typicalNanos = SUPPLY_NANOS;
+  private boolean reportedSinceTick;
+
+  WorkerSlot(TaskId task) {
+    this.task = task;
+  }
+
+  /** How many more closures it can take. */
+  int room() {
+    if (!assigned.isEmpty() && assigned.getFirst().closure().suspect) {
+      return 0;
+    }
+    return Math.clamp(SUPPLY_NANOS / Math.max(1, typicalNanos), 1, MAX_WINDOW) - assigned.size();
+  }
+
+  void ran(long nanos) {
+    typicalNanos = (3 * typicalNanos + Math.min(nanos, 4 * SUPPLY_NANOS)) / 4;
+    reportedSinceTick = true;
+  }
+
+  /** Returns whether closures have sat behind a slow one for a whole tick. */
+  boolean tick() {
+    boolean stuck = !reportedSinceTick && assigned.size() > 1;
+    if (stuck) {
+      typicalNanos = SUPPLY_NANOS;
+    }
+    reportedSinceTick = assigned.size() <= 1;
+    return stuck;
+  }
+}

@@ -1,0 +1,74 @@
+package dev.paceline.ps.internal.server;
+
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.Iterator;
+
+/** Off-heap buffers for the bytes of requests and replies, so that a step allocates none. */
+final class BufferPool {
+  private static final int MAX_IDLE = 16;
+  private static final long GRAIN_BYTES = 4096;
+
+  /** Latest first: that one is the likeliest to be in the processor's cache still. */
+  private final Deque<MemorySegment> idle = new ArrayDeque<>();
+
+  /** A borrowed buffer. Closing it twice is harmless, so each of its holders may. */
+  final class Buffer implements AutoCloseable {
+    private final MemorySegment whole;
+    private final MemorySegment bytes;
+    private boolean owned = true;
+
+    private Buffer(MemorySegment whole, long size) {
+      this.whole = whole;
+      this.bytes = whole.asSlice(0, size);
+    }
+
+    MemorySegment bytes() {
+      return bytes;
+    }
+
+    /** Passes the memory to a new holder, after which closing this one does nothing. */
+    Buffer transfer() {
+      owned = false;
+      return new Buffer(whole, bytes.byteSize());
+    }
+
+    @Override
+    public void close() {
+      if (owned && whole.byteSize() > 0) {
+        giveBack(whole);
+      }
+      owned = false;
+    }
+  }
+
+  Buffer take(long size) {
+    if (size == 0) {
+      return new Buffer(MemorySegment.NULL, 0);
+    }
+    long rounded = Math.ceilDiv(size, GRAIN_BYTES) * GRAIN_BYTES;
+    synchronized (this) {
+      for (Iterator<MemorySegment> each = idle.iterator(); each.hasNext(); ) {
+        MemorySegment candidate = each.next();
+        if (candidate.byteSize() >= size && candidate.byteSize() / 2 <= rounded) {
+          each.remove();
+          return new Buffer(candidate, size);
+        }
+      }
+    }
+    return new Buffer(TensorMemory.allocateNative(Math.max(size, rounded)), size);
+  }
+
+  synchronized void clear() {
+    idle.clear();
+  }
+
+  private synchronized void giveBack(MemorySegment whole) {
+    idle.addFirst(whole);
+    if (idle.size() > MAX_IDLE) {
+      idle.removeLast();
+    }
+  }
+}

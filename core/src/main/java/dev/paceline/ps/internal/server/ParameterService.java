@@ -1,0 +1,114 @@
+package dev.paceline.ps.internal.server;
+
+import dev.paceline.cluster.PortRange;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.ResourceExhaustedException;
+import dev.paceline.ps.internal.server.BufferPool.Buffer;
+import dev.paceline.ps.internal.server.Store.Response;
+import dev.paceline.ps.internal.wire.DescribeRequest;
+import dev.paceline.ps.internal.wire.Description;
+import dev.paceline.ps.internal.wire.ParameterServerGrpc;
+import dev.paceline.ps.internal.wire.Reply;
+import dev.paceline.ps.internal.wire.Request;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Failures;
+import dev.paceline.transport.internal.Incarnation;
+import dev.paceline.transport.internal.Link;
+import dev.paceline.transport.internal.LinkListener;
+import io.grpc.stub.StreamObserver;
+import java.io.IOException;
+import java.net.ProtocolException;
+import java.nio.channels.SocketChannel;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * A parameter server's front. Each link has a thread that serves one request at a time, so a slow
+ * server holds its clients back and queues nothing.
+ */
+public final class ParameterService extends ParameterServerGrpc.ParameterServerImplBase
+    implements AutoCloseable {
+  private static final Logger LOG = LoggerFactory.getLogger(ParameterService.class);
+
+  private final Incarnation self;
+  private final Runnable onJobEnd;
+  private final BufferPool buffers = new BufferPool();
+  private final Set<Link> links = ConcurrentHashMap.newKeySet();
+  private final Store store;
+  private final LinkListener listener;
+  private volatile boolean closed;
+
+  public ParameterService(
+      Incarnation self, String host, PortRange ports, Credentials credentials, Runnable onJobEnd) {
+    this.self = self;
+    this.onJobEnd = onJobEnd;
+    this.store = new Store(self, buffers);
+    this.listener = LinkListener.open(host, ports, credentials, this::serve);
+  }
+
+  @Override
+  public void describe(DescribeRequest request, StreamObserver<Description> reply) {
+    reply.onNext(
+        Description.newBuilder()
+            .setLinkPort(listener.address().port())
+            .setEpoch(store.epoch())
+            .build());
+    reply.onCompleted();
+  }
+
+  @Override
+  public void close() {
+    closed = true;
+    listener.close();
+    links.forEach(Link::close);
+  }
+
+  private void serve(SocketChannel channel) {
+    Link link = new Link(channel);
+    links.add(link);
+    try (link) {
+      while (!closed) {
+        Request request = link.receive(Request.parser());
+        try (Response response = respond(request, link)) {
+          link.send(response.reply(), response.bulk());
+          if (request.hasEnd() && !response.reply().hasFailure()) {
+            onJobEnd.run();
+          }
+        }
+      }
+    } catch (ProtocolException e) {
+      LOG.warn("{} hung up on a client: {}", self.task(), e.getMessage());
+    } catch (IOException e) {
+      LOG.debug("A link to {} ended", self.task(), e);
+    } finally {
+      links.remove(link);
+    }
+  }
+
+  private Response respond(Request request, Link link) throws IOException {
+    if (request.getBulkBytes() < 0) {
+      throw new ProtocolException("a request has a negative size");
+    }
+    Buffer bulk;
+    try {
+      bulk = buffers.take(request.getBulkBytes());
+    } catch (ResourceExhaustedException e) {
+      link.skip(request.getBulkBytes());
+      return refuse(e);
+    }
+    try (bulk) {
+      link.receiveInto(bulk.bytes());
+      return store.handle(request, bulk);
+    } catch (PacelineException e) {
+      return refuse(e);
+    }
+  }
+
+  private Response refuse(PacelineException error) {
+    Reply.Builder reply = Reply.newBuilder().setFailure(Failures.encode(error, self.task()));
+    return Response.of(reply, List.of(), null);
+  }
+}

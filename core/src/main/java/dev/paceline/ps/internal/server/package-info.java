@@ -1,0 +1,5 @@
+/** Not public API. The parameter server: it carries out what its {@code Ledger} allows. */
+@NullMarked
+package dev.paceline.ps.internal.server;
+
+import org.jspecify.annotations.NullMarked;

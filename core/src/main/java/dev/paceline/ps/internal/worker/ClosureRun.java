@@ -1,0 +1,195 @@
+package dev.paceline.ps.internal.worker;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InternalException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.ps.internal.client.RemoteVariable;
+import dev.paceline.ps.internal.client.VariableAccess;
+import dev.paceline.ps.internal.wire.Assignment;
+import dev.paceline.ps.internal.wire.Fetch;
+import dev.paceline.remote.RemoteRunnable;
+import dev.paceline.remote.RemoteSupplier;
+import dev.paceline.remote.internal.Codec;
+import dev.paceline.remote.internal.Payload;
+import dev.paceline.strategy.internal.Update;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.transport.internal.Failures;
+import java.lang.foreign.MemorySegment;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/** One attempt at a closure on this worker. All its variable calls come here, from any thread. */
+public final class ClosureRun implements VariableAccess {
+  private static final ScopedValue<ClosureRun> CURRENT = ScopedValue.newInstance();
+
+  private enum State {
+    RUNNING,
+    CANCELLED,
+    /** The function has returned or thrown. A commit that follows is not interrupted. */
+    ENDED
+  }
+
+  private final JobContext job;
+  private final Resources resources;
+  private final Assignment assignment;
+  private final Thread thread = Thread.currentThread();
+  private final Commit commit = new Commit();
+
+  /** What a step has read. Guarded by itself. */
+  private final Map<String, Tensor> seen = new HashMap<>();
+
+  private State state = State.RUNNING;
+  private volatile @Nullable UnavailableException cutOff;
+  private volatile Consumer<CommitPoint> commitObserver = _ -> {};
+
+  ClosureRun(JobContext job, Resources resources, Assignment assignment) {
+    this.job = job;
+    this.resources = resources;
+    this.assignment = assignment;
+  }
+
+  /** The run that this thread is executing. */
+  public static ClosureRun current() {
+    return CURRENT.orElseThrow(
+        () ->
+            new FailedPreconditionException(
+                "a per-worker value, and any variable in it, can be used only on the thread of a scheduled closure"));
+  }
+
+  public TaskId worker() {
+    return job.task();
+  }
+
+  public Object resource(long id) {
+    return resources.get(id);
+  }
+
+  /** Lets a test stop this worker at a chosen point of the commit. */
+  public void observeCommit(Consumer<CommitPoint> observer) {
+    commitObserver = observer;
+  }
+
+  @Override
+  public List<Tensor> read(List<RemoteVariable> variables) {
+    if (!assignment.getIsStep()) {
+      return VariableAccess.super.read(variables);
+    }
+    synchronized (seen) {
+      requireRunning();
+      List<RemoteVariable> unseen =
+          variables.stream().filter(each -> !seen.containsKey(each.name())).distinct().toList();
+      List<Tensor> values = VariableAccess.super.read(unseen);
+      for (int i = 0; i < unseen.size(); i++) {
+        seen.put(unseen.get(i).name(), values.get(i));
+      }
+      return variables.stream().map(each -> requireNonNull(seen.get(each.name()))).toList();
+    }
+  }
+
+  @Override
+  public void readInto(List<RemoteVariable> variables, List<MemorySegment> targets) {
+    requireRunning();
+    callServers(() -> job.servers().read(variables, targets));
+  }
+
+  @Override
+  public void write(RemoteVariable variable, Update update) {
+    synchronized (this) {
+      requireRunning();
+      if (assignment.getIsStep()) {
+        commit.add(variable, update);
+        return;
+      }
+    }
+    callServers(() -> job.servers().write(attempt(), variable, update));
+  }
+
+  long attempt() {
+    return assignment.getAttempt();
+  }
+
+  /** Interrupts the function and refuses its further calls, unless it has ended. */
+  synchronized void cancel() {
+    if (state == State.RUNNING) {
+      state = State.CANCELLED;
+      thread.interrupt();
+    }
+  }
+
+  /** Runs the function and commits its writes. Call it on the thread that made this run. */
+  Ending execute() {
+    long start = System.nanoTime();
+    try {
+      Payload result = Codec.encode(ScopedValue.where(CURRENT, this).call(this::callFunction));
+      if (!end()) {
+        return Ending.cancelled();
+      }
+      if (!commit.isEmpty()) {
+        Thread.interrupted(); // A flag that the function left set would close the links.
+        callServers(() -> commit.run(job.servers(), assignment, result, commitObserver));
+      }
+      return Ending.succeeded(result, !commit.isEmpty(), System.nanoTime() - start);
+    } catch (Throwable thrown) {
+      UnavailableException lostServer = cutOff;
+      if (!end() && Ending.isInterruption(thrown)) {
+        return Ending.cancelled();
+      }
+      return lostServer != null && Failures.chain(thrown).contains(lostServer)
+          ? Ending.cutOff(lostServer)
+          : Ending.failed(thrown, job.task());
+    }
+  }
+
+  private @Nullable Object callFunction() throws Exception {
+    thread.setContextClassLoader(job.classes());
+    Payload function =
+        assignment.getFunction().isEmpty()
+            ? job.fetch(Fetch.newBuilder().setFunctionOfAttempt(attempt()))
+            : Payload.of(assignment.getFunction());
+    // Threads that the function starts have no current run. Its variables still belong to this one.
+    Object decoded = job.decode(function, () -> CURRENT.orElse(this));
+    requireRunning();
+    if (decoded instanceof RemoteSupplier<?> supplier) {
+      return supplier.get();
+    }
+    if (decoded instanceof RemoteRunnable runnable) {
+      runnable.run();
+      return null;
+    }
+    throw new InternalException("a closure is not a function: " + decoded);
+  }
+
+  /** Returns false if the run was cancelled first. */
+  private synchronized boolean end() {
+    if (state == State.RUNNING) {
+      state = State.ENDED;
+    }
+    return state == State.ENDED;
+  }
+
+  private synchronized void requireRunning() {
+    switch (state) {
+      case RUNNING -> {}
+      case CANCELLED -> throw new CancelledException("the closure was cancelled");
+      case ENDED ->
+          throw new FailedPreconditionException(
+              "a variable was used after its closure had returned");
+    }
+  }
+
+  private void callServers(Runnable call) {
+    try {
+      call.run();
+    } catch (UnavailableException e) {
+      cutOff = e;
+      throw e;
+    }
+  }
+}

@@ -1,0 +1,76 @@
+package dev.paceline.ps.internal.worker;
+
+import dev.paceline.ps.internal.client.RemoteVariable;
+import dev.paceline.ps.internal.client.Servers;
+import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.wire.Assignment;
+import dev.paceline.ps.internal.wire.Request;
+import dev.paceline.ps.internal.wire.Stage;
+import dev.paceline.remote.internal.Payload;
+import dev.paceline.strategy.internal.Update;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.function.Consumer;
+
+/**
+ * A step's buffered writes, and the worker's half of committing them. A worker never undoes
+ * anything: if it cannot finish, the coordinator finds out from the servers how far it got.
+ */
+final class Commit {
+  private record Share(Stage.Builder stage, List<MemorySegment> bulk) {}
+
+  private final SortedMap<Integer, Share> shares = new TreeMap<>();
+
+  void add(RemoteVariable variable, Update update) {
+    Share share =
+        shares.computeIfAbsent(
+            variable.server(), _ -> new Share(Stage.newBuilder(), new ArrayList<>()));
+    share.stage().addWrites(Wire.write(variable.name(), update.operation()));
+    share.bulk().add(TensorMemory.bytes(update.operand()));
+  }
+
+  boolean isEmpty() {
+    return shares.isEmpty();
+  }
+
+  /** Returns once every server concerned has applied the writes. */
+  void run(Servers servers, Assignment assignment, Payload result, Consumer<CommitPoint> progress) {
+    long attempt = assignment.getAttempt();
+    try (Servers.Round staging = servers.round()) {
+      shares.forEach(
+          (server, share) -> {
+            progress.accept(
+                server.equals(shares.firstKey())
+                    ? CommitPoint.NONE_STAGED
+                    : CommitPoint.SOME_STAGED);
+            if (assignment.hasStep()) {
+              share.stage().setStep(assignment.getStep());
+            }
+            share.stage().addAllServers(shares.keySet());
+            share.bulk().addAll(result.parts());
+            staging.send(
+                server,
+                Request.newBuilder().setAttempt(attempt).setStage(share.stage()),
+                share.bulk());
+          });
+      staging.awaitAll();
+    }
+    // A lone server has applied already, since its staging is all the staging there is.
+    if (shares.size() > 1) {
+      try (Servers.Round applying = servers.round()) {
+        for (Integer server : shares.keySet()) {
+          progress.accept(
+              server.equals(shares.firstKey()) ? CommitPoint.ALL_STAGED : CommitPoint.SOME_APPLIED);
+          applying.send(
+              server, Request.newBuilder().setAttempt(attempt).setApply(Wire.NOTHING), List.of());
+        }
+        applying.awaitAll();
+      }
+    }
+    progress.accept(CommitPoint.ALL_APPLIED);
+  }
+}

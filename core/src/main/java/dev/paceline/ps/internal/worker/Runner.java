@@ -1,0 +1,164 @@
+package dev.paceline.ps.internal.worker;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.wire.Assignment;
+import dev.paceline.ps.internal.wire.Report;
+import dev.paceline.ps.internal.wire.Report.Outcome;
+import dev.paceline.transport.internal.Durations;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Runs a session's closures one after the other, and reports on each exactly once. */
+final class Runner {
+  private static final Logger LOG = LoggerFactory.getLogger(Runner.class);
+
+  private final JobContext job;
+  private final Uplink uplink;
+  private final ScheduledExecutorService timer;
+  private final Deque<Assignment> waiting = new ArrayDeque<>();
+  private final List<Long> releases = new ArrayList<>();
+  private @Nullable ClosureRun running;
+  private boolean closed;
+
+  Runner(JobContext job, Uplink uplink, ScheduledExecutorService timer) {
+    this.job = job;
+    this.uplink = uplink;
+    this.timer = timer;
+    startThread();
+  }
+
+  synchronized void enqueue(List<Assignment> assignments) {
+    waiting.addAll(assignments);
+    notifyAll();
+  }
+
+  /** Frees a resource between closures, on the thread that built it. */
+  synchronized void release(long resource) {
+    releases.add(resource);
+    notifyAll();
+  }
+
+  synchronized void returnUnstarted() {
+    returnUnstarted(_ -> true);
+  }
+
+  @SuppressWarnings("FutureReturnValueIgnored") // Abandoning a run that has ended does nothing.
+  synchronized void cancel(List<Long> attempts) {
+    Set<Long> cancelled = Set.copyOf(attempts);
+    returnUnstarted(assignment -> cancelled.contains(assignment.getAttempt()));
+    ClosureRun run = running;
+    if (run != null && cancelled.contains(run.attempt())) {
+      run.cancel();
+      timer.schedule(() -> abandon(run), job.cancelTimeout().toNanos(), NANOSECONDS);
+    }
+  }
+
+  synchronized void close() {
+    closed = true;
+    waiting.clear();
+    if (running != null) {
+      running.cancel();
+    }
+    notifyAll();
+  }
+
+  private void startThread() {
+    Thread.ofPlatform().daemon().name("paceline-closure-" + job.task()).start(this::runAll);
+  }
+
+  // Each thread has resources of its own, as an abandoned one may go on using them.
+  private void runAll() {
+    try (Resources resources = new Resources(job)) {
+      while (awaitWork()) {
+        takeReleases().forEach(resources::release);
+        ClosureRun run = startNext(resources);
+        if (run != null && !finish(run, run.execute())) {
+          return;
+        }
+      }
+    }
+  }
+
+  private synchronized boolean awaitWork() {
+    while (!closed && waiting.isEmpty() && releases.isEmpty()) {
+      try {
+        wait();
+      } catch (InterruptedException _) {
+        // Left over from a closure. Only close() ends this thread.
+      }
+    }
+    return !closed;
+  }
+
+  private synchronized List<Long> takeReleases() {
+    List<Long> taken = List.copyOf(releases);
+    releases.clear();
+    return taken;
+  }
+
+  private synchronized @Nullable ClosureRun startNext(Resources resources) {
+    Assignment next = waiting.poll();
+    running = next == null ? null : new ClosureRun(job, resources, next);
+    return running;
+  }
+
+  /** Returns false if the run was abandoned, and another thread has taken this one's place. */
+  private boolean finish(ClosureRun run, Ending ending) {
+    int closuresWaiting;
+    synchronized (this) {
+      if (!run.equals(running)) {
+        return false;
+      }
+      running = null;
+      Thread.interrupted(); // A late cancellation must not hit the next closure.
+      if (ending.report().getOutcome() != Outcome.SUCCEEDED) {
+        returnUnstarted(); // The coordinator may be about to cancel them.
+      }
+      closuresWaiting = waiting.size();
+    }
+    Report.Builder report = ending.report().setAttempt(run.attempt());
+    if (ending.value().size() <= Wire.INLINE_BYTES) {
+      report.setValue(ending.value().read(0, Wire.INLINE_BYTES));
+    } else {
+      uplink.sendResult(run.attempt(), ending.value());
+    }
+    uplink.report(report.build(), closuresWaiting);
+    return true;
+  }
+
+  private synchronized void abandon(ClosureRun run) {
+    if (run.equals(running) && !closed) {
+      LOG.warn(
+          "A closure on {} ignored its cancellation for {}. It is left running, unable to write",
+          job.task(),
+          Durations.text(job.cancelTimeout()));
+      running = null;
+      uplink.report(report(run.attempt(), Outcome.CANCELLED), 0);
+      startThread();
+    }
+  }
+
+  private void returnUnstarted(Predicate<Assignment> which) {
+    List<Assignment> returned = waiting.stream().filter(which).toList();
+    waiting.removeIf(which);
+    for (int i = 0; i < returned.size(); i++) {
+      boolean last = i == returned.size() - 1;
+      uplink.report(
+          report(returned.get(i).getAttempt(), Outcome.UNSTARTED), last ? 0 : Integer.MAX_VALUE);
+    }
+  }
+
+  private static Report report(long attempt, Outcome outcome) {
+    return Report.newBuilder().setAttempt(attempt).setOutcome(outcome).build();
+  }
+}

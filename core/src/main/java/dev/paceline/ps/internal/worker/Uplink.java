@@ -1,0 +1,106 @@
+package dev.paceline.ps.internal.worker;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.wire.Range;
+import dev.paceline.ps.internal.wire.Report;
+import dev.paceline.ps.internal.wire.Reports;
+import dev.paceline.ps.internal.wire.ToCoordinator;
+import dev.paceline.remote.internal.Payload;
+import io.grpc.stub.ServerCallStreamObserver;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.ScheduledExecutorService;
+
+/** All that a worker sends its coordinator. Reports are batched while it has more work to do. */
+final class Uplink {
+  private static final long MAX_DELAY_MILLIS = 10;
+
+  private final ServerCallStreamObserver<ToCoordinator> stream;
+  private final ScheduledExecutorService timer;
+  private final List<Report> unsent = new ArrayList<>();
+  private boolean flushScheduled;
+  private boolean closed;
+
+  Uplink(ServerCallStreamObserver<ToCoordinator> stream, ScheduledExecutorService timer) {
+    this.stream = stream;
+    this.timer = timer;
+  }
+
+  /**
+   * Sends the batch once half of the worker's supply is used up, so that more arrives before the
+   * rest is, or else after a short delay, so that no result waits behind a slow closure.
+   */
+  @SuppressWarnings("FutureReturnValueIgnored") // A needless flush does nothing.
+  synchronized void report(Report report, int closuresWaiting) {
+    unsent.add(report);
+    if (unsent.size() >= closuresWaiting) {
+      flush();
+    } else if (!flushScheduled) {
+      flushScheduled = true;
+      timer.schedule(this::flushLate, MAX_DELAY_MILLIS, MILLISECONDS);
+    }
+  }
+
+  /** Sends a large result ahead of its report, no faster than the coordinator takes it. */
+  void sendResult(long attempt, Payload result) {
+    for (long offset = 0; offset < result.size() && awaitReady(); offset += Wire.RANGE_BYTES) {
+      Range.Builder range =
+          Range.newBuilder()
+              .setId(attempt)
+              .setTotalBytes(result.size())
+              .setBytes(result.read(offset, Wire.RANGE_BYTES));
+      send(ToCoordinator.newBuilder().setResult(range).build());
+    }
+  }
+
+  synchronized void send(ToCoordinator message) {
+    if (!closed) {
+      stream.onNext(message);
+    }
+  }
+
+  synchronized void ready() {
+    notifyAll();
+  }
+
+  synchronized void finish() {
+    if (!closed) {
+      stream.onCompleted();
+    }
+    close();
+  }
+
+  synchronized void close() {
+    closed = true;
+    notifyAll();
+  }
+
+  // Not interruptible, as half a result is of no use. The stream's end bounds it.
+  private synchronized boolean awaitReady() {
+    while (!closed && !stream.isReady()) {
+      try {
+        wait();
+      } catch (InterruptedException _) {
+        // The closure has ended, so an interrupt comes too late to mean anything.
+      }
+    }
+    return !closed;
+  }
+
+  private synchronized void flushLate() {
+    flushScheduled = false;
+    flush();
+  }
+
+  private void flush() {
+    if (!unsent.isEmpty()) {
+      send(
+          ToCoordinator.newBuilder()
+              .setReports(Reports.newBuilder().addAllReports(unsent))
+              .build());
+      unsent.clear();
+    }
+  }
+}

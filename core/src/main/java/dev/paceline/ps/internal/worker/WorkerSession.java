@@ -1,0 +1,90 @@
+package dev.paceline.ps.internal.worker;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import dev.paceline.error.CancelledException;
+import dev.paceline.ps.internal.client.Servers;
+import dev.paceline.ps.internal.wire.JobInfo;
+import dev.paceline.ps.internal.wire.ToCoordinator;
+import dev.paceline.ps.internal.wire.ToWorker;
+import io.grpc.stub.ServerCallStreamObserver;
+import io.grpc.stub.StreamObserver;
+import java.util.concurrent.ScheduledThreadPoolExecutor;
+import java.util.concurrent.ThreadPoolExecutor;
+import org.jspecify.annotations.Nullable;
+
+/** One coordinator's connection to this worker. gRPC calls it from one thread at a time. */
+final class WorkerSession implements StreamObserver<ToWorker> {
+  private final WorkerService.Host host;
+  private final ScheduledThreadPoolExecutor timer =
+      new ScheduledThreadPoolExecutor(
+          1,
+          Thread.ofPlatform().daemon().name("paceline-worker-timer").factory(),
+          new ThreadPoolExecutor.DiscardPolicy());
+  private final Uplink uplink;
+  private final Fetcher fetcher;
+  private @Nullable Servers servers;
+  private @Nullable Runner runner;
+
+  WorkerSession(WorkerService.Host host, ServerCallStreamObserver<ToCoordinator> stream) {
+    this.host = host;
+    this.uplink = new Uplink(stream, timer);
+    this.fetcher = new Fetcher(uplink);
+    stream.setOnCancelHandler(this::close);
+    stream.setOnReadyHandler(uplink::ready);
+  }
+
+  @Override
+  public void onNext(ToWorker message) {
+    switch (message.getKindCase()) {
+      case JOB -> start(message.getJob());
+      case RUN -> runner().enqueue(message.getRun().getAssignmentsList());
+      case CANCEL -> runner().cancel(message.getCancel().getAttemptsList());
+      case RECALL -> runner().returnUnstarted();
+      case RELEASE -> runner().release(message.getRelease());
+      case RANGE -> fetcher.received(message.getRange());
+      case END -> {
+        onCompleted();
+        host.onJobEnd().run();
+      }
+      case KIND_NOT_SET -> onCompleted();
+    }
+  }
+
+  @Override
+  public void onError(Throwable failure) {
+    close();
+  }
+
+  @Override
+  public void onCompleted() {
+    uplink.finish();
+    close();
+  }
+
+  @SuppressWarnings("FutureReturnValueIgnored") // The check ends with the timer.
+  private void start(JobInfo job) {
+    servers = new Servers(job, host.credentials());
+    runner = new Runner(new JobContext(host, job, servers, fetcher), uplink, timer);
+    long stall = job.getStallTimeoutMillis();
+    timer.scheduleWithFixedDelay(servers::breakStalledCalls, stall, stall, MILLISECONDS);
+  }
+
+  private Runner runner() {
+    return requireNonNull(runner, "a session starts with its job");
+  }
+
+  // Safe at any point of a commit: the coordinator, or its successor, resolves what is left.
+  private void close() {
+    uplink.close();
+    fetcher.close();
+    if (runner != null) {
+      runner.close();
+    }
+    if (servers != null) {
+      servers.close(new CancelledException("the coordinator has left"));
+    }
+    timer.shutdownNow();
+  }
+}
