@@ -37,9 +37,7 @@ final class RunnerTasks implements Supervisor.Listener {
     this.endsJob = endsJob;
     this.stream = stream;
     // Unlike a launcher, a runner gives no exit code but 0 a meaning.
-    RestartPolicy usual = RestartPolicy.onFailure(maxRestarts);
-    RestartPolicy policy =
-        new RestartPolicy(e -> e.code() != 0, maxRestarts, usual.firstDelay(), usual.maxDelay());
+    RestartPolicy policy = RestartPolicy.onFailure(maxRestarts).when(exit -> exit.code() != 0);
     this.supervisor = new Supervisor(tasks, policy, this);
   }
 

@@ -119,7 +119,7 @@ final class Child {
         }
         boolean restarting = mayRestartAfter(exit) && policy.allows(exit, restartsInARow);
         report(exit, restarting);
-        next = restarting ? spawnAfter(policy.delay(restartsInARow)) : null;
+        next = restarting ? spawnAfter(policy.delay(exit, restartsInARow)) : null;
       }
     } catch (IOException e) {
       failToStart(e);

@@ -40,7 +40,7 @@ public final class ChildMain {
     return text.strip().replaceAll("\\s*\\R\\s*", " ");
   }
 
-  /** {@link Exit#BAD_INPUT} for a failure that a restart would only repeat, else 1. */
+  /** The exit code that tells a launcher whether a restart could help. */
   public static int exitCode(Throwable failure) {
     if (!(failure instanceof PacelineException known)) {
       return 1;
@@ -48,6 +48,7 @@ public final class ChildMain {
     return switch (known.code()) {
       case INVALID_ARGUMENT, NOT_FOUND, UNAUTHENTICATED, FAILED_PRECONDITION, DATA_LOSS ->
           Exit.BAD_INPUT;
+      case UNAVAILABLE, ABORTED -> Exit.PEER_LOST;
       default -> 1;
     };
   }

@@ -13,6 +13,9 @@ public record Exit(TaskId task, long pid, int code, Optional<String> reason) {
   /** The code of a failure that a restart would only repeat. */
   public static final int BAD_INPUT = 2;
 
+  /** The code of a task that failed only because it lost another (EX_TEMPFAIL). */
+  public static final int PEER_LOST = 75;
+
   /** The code of a process that Ctrl-C ended. */
   static final int INTERRUPTED = 130;
 

@@ -34,10 +34,15 @@ public final class Ports implements AutoCloseable {
   private final PortRange range = outside(ephemeral());
   private final List<DatagramSocket> claims = new ArrayList<>();
 
-  /** A cluster of these tasks, each with a port of its own. */
+  /** A cluster of these tasks, each with a port of its own. Closes this if there are too few. */
   public ClusterSpec assign(List<TaskId> tasks) {
     ClusterSpec.Builder cluster = ClusterSpec.builder();
-    tasks.forEach(task -> cluster.task(task, claim()));
+    try {
+      tasks.forEach(task -> cluster.task(task, claim()));
+    } catch (RuntimeException e) {
+      close();
+      throw e;
+    }
     return cluster.build();
   }
 

@@ -34,16 +34,20 @@ public record RestartPolicy(
         Duration.ofSeconds(5));
   }
 
-  /** This policy for those deaths alone that also meet a condition. */
-  public RestartPolicy onlyIf(Predicate<Exit> condition) {
-    return new RestartPolicy(restarts.and(condition), maxRestarts, firstDelay, maxDelay);
+  /** This policy's cap and delays, for other deaths. */
+  public RestartPolicy when(Predicate<Exit> condition) {
+    return new RestartPolicy(condition, maxRestarts, firstDelay, maxDelay);
   }
 
   boolean allows(Exit exit, int restartsInARow) {
     return restartsInARow < maxRestarts && restarts.test(exit);
   }
 
-  Duration delay(int restartsInARow) {
+  /** A first death by a signal says nothing against the program, so it costs no wait. */
+  Duration delay(Exit exit, int restartsInARow) {
+    if (exit.bySignal() && restartsInARow == 0) {
+      return Duration.ZERO;
+    }
     Duration doubled = firstDelay.multipliedBy(1L << Math.min(restartsInARow, 30));
     return doubled.compareTo(maxDelay) < 0 ? doubled : maxDelay;
   }

@@ -5,6 +5,7 @@ import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.NotFoundException;
 import java.time.Duration;
+import java.time.temporal.ChronoUnit;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -112,6 +113,11 @@ public final class Supervisor implements AutoCloseable {
   /** Whether the task has a process or is about to be restarted. */
   public boolean isActive(TaskId task) {
     return find(task).filter(entry -> !entry.child().isFinished()).isPresent();
+  }
+
+  /** Waits for as long as the task runs, which is for its user to limit. */
+  public Exit awaitEnd(TaskId task) {
+    return awaitEnd(task, ChronoUnit.CENTURIES.getDuration());
   }
 
   /**

@@ -12,6 +12,7 @@ import dev.paceline.testing.Processes;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
 import java.util.stream.IntStream;
@@ -106,8 +107,9 @@ class SupervisorTest {
   @Test
   void theBackOffDoublesUpToItsCap() {
     RestartPolicy policy = RestartPolicy.onFailure(100);
+    Exit crash = new Exit(TASK, 1, 1, Optional.empty());
 
-    assertThat(IntStream.of(0, 1, 2, 6, 99).mapToObj(row -> policy.delay(row).toMillis()))
+    assertThat(IntStream.of(0, 1, 2, 6, 99).mapToObj(row -> policy.delay(crash, row).toMillis()))
         .containsExactly(100L, 200L, 400L, 5000L, 5000L);
   }
 
@@ -146,8 +148,8 @@ class SupervisorTest {
     Duration day = Duration.ofDays(1);
     try (Supervisor supervisor =
         new Supervisor(1, new RestartPolicy(_ -> true, 1, day, day), recorder)) {
-      supervisor.start(TASK, Program.of(Idle.class.getName()));
-      supervisor.kill(TASK);
+      supervisor.start(TASK, Program.of(Fail.class.getName()));
+      await().atMost(LIMIT).until(() -> supervisor.lastExit(TASK).isPresent());
       assertThat(supervisor.isActive(TASK)).isTrue();
 
       supervisor.close();

@@ -1,0 +1,53 @@
+package dev.paceline.launch;
+
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.server.TaskServer;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/** Servers in this JVM. They still talk through sockets. */
+final class InProcessServers implements Servers {
+  private final ClusterSpec cluster;
+  private final Map<TaskId, TaskServer> running = new HashMap<>();
+  private boolean closed;
+
+  InProcessServers(ClusterSpec cluster) {
+    this.cluster = cluster;
+  }
+
+  @Override
+  public synchronized void start(List<TaskId> tasks) {
+    tasks.forEach(this::restart);
+  }
+
+  @Override
+  public synchronized void kill(TaskId task) {
+    TaskServer server = running.remove(task);
+    if (server != null) {
+      server.close();
+    }
+  }
+
+  @Override
+  public synchronized void restart(TaskId task) {
+    if (closed) {
+      throw new FailedPreconditionException("cannot start " + task + ": its cluster is closed");
+    }
+    kill(task);
+    running.put(task, TaskServer.start(task, cluster.address(task)));
+  }
+
+  @Override
+  public synchronized boolean isRunning(TaskId task) {
+    return running.containsKey(task);
+  }
+
+  @Override
+  public synchronized void close() {
+    closed = true;
+    List.copyOf(running.keySet()).forEach(this::kill);
+  }
+}

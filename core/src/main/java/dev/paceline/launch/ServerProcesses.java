@@ -1,0 +1,122 @@
+package dev.paceline.launch;
+
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.DeadlineExceededException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.launch.internal.Exit;
+import dev.paceline.launch.internal.OutputLine;
+import dev.paceline.launch.internal.Program;
+import dev.paceline.launch.internal.RestartPolicy;
+import dev.paceline.launch.internal.ServerMain;
+import dev.paceline.launch.internal.Supervisor;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
+
+/** Servers in child JVMs, and which of them are serving. */
+final class ServerProcesses implements Servers, Supervisor.Listener {
+  private static final Duration START_LIMIT = Duration.ofMinutes(2);
+
+  private final ClusterSpec cluster;
+  private final Program program;
+  private final Consumer<OutputLine> output;
+  private final Supervisor supervisor;
+
+  // Both guarded by this.
+  private final Set<TaskId> serving = new HashSet<>();
+  private final Map<TaskId, Exit> ended = new HashMap<>();
+
+  ServerProcesses(
+      ClusterSpec cluster, Program program, RestartPolicy policy, Consumer<OutputLine> output) {
+    this.cluster = cluster;
+    this.program = program;
+    this.output = output;
+    // The program that drives the cluster needs a share of the processors too.
+    this.supervisor = new Supervisor(cluster.tasks().size() + 1, policy, this);
+  }
+
+  Supervisor supervisor() {
+    return supervisor;
+  }
+
+  @Override
+  public void start(List<TaskId> tasks) {
+    tasks.forEach(task -> supervisor.start(task, program.placedAt(cluster, task)));
+    tasks.forEach(this::awaitServing);
+  }
+
+  @Override
+  public void kill(TaskId task) {
+    supervisor.kill(task);
+  }
+
+  @Override
+  public void restart(TaskId task) {
+    supervisor.restart(task);
+    awaitServing(task);
+  }
+
+  @Override
+  public boolean isRunning(TaskId task) {
+    return supervisor.pid(task).isPresent();
+  }
+
+  synchronized void awaitServing(TaskId task) {
+    long deadline = System.nanoTime() + START_LIMIT.toNanos();
+    try {
+      while (!serving.contains(task)) {
+        Exit exit = ended.get(task);
+        if (exit != null) {
+          throw new FailedPreconditionException(exit.describe(), task, null);
+        }
+        long left = deadline - System.nanoTime();
+        if (left <= 0) {
+          throw new DeadlineExceededException(
+              task + " is not serving after " + START_LIMIT.toSeconds() + " s", task, null);
+        }
+        TimeUnit.NANOSECONDS.timedWait(this, left);
+      }
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new CancelledException("interrupted while waiting for " + task + " to serve", e);
+    }
+  }
+
+  @Override
+  public synchronized void started(TaskId task, long pid) {
+    ended.remove(task);
+  }
+
+  @Override
+  public void output(OutputLine line) {
+    if (!ServerMain.announcesServing(line)) {
+      output.accept(line);
+      return;
+    }
+    synchronized (this) {
+      serving.add(line.task());
+      notifyAll();
+    }
+  }
+
+  @Override
+  public synchronized void exited(Exit exit, boolean restarting) {
+    serving.remove(exit.task());
+    if (!restarting) {
+      ended.put(exit.task(), exit);
+    }
+    notifyAll();
+  }
+
+  @Override
+  public void close() {
+    supervisor.close();
+  }
+}

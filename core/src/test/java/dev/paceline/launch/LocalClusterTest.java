@@ -1,0 +1,129 @@
+package dev.paceline.launch;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.awaitility.Awaitility.await;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.ps.ParameterServerStrategy;
+import dev.paceline.testing.Processes;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Incarnation;
+import dev.paceline.transport.internal.Peer;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.time.Duration;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class LocalClusterTest {
+  private static final TaskId WORKER = TaskId.worker(0);
+  private static final Duration LIMIT = Duration.ofMinutes(2);
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aKilledTaskRestartsOnItsAddressAsANewIncarnation(boolean processes) throws Exception {
+    LocalCluster.Builder one = LocalCluster.workers(1);
+    try (LocalCluster cluster = processes ? one.startProcesses() : one.start()) {
+      Incarnation first = greet(cluster);
+
+      cluster.kill(WORKER);
+      assertThat(cluster.isRunning(WORKER)).isFalse();
+      assertThatThrownBy(() -> greet(cluster)).isInstanceOf(UnavailableException.class);
+
+      int port = address(cluster).port();
+      try (var squatter = new ServerSocket(port, 1, InetAddress.ofLiteral("127.0.0.1"))) {
+        assertThatThrownBy(() -> cluster.restart(WORKER))
+            .isInstanceOf(FailedPreconditionException.class)
+            .hasMessageContaining("cannot listen on " + address(cluster));
+      }
+
+      cluster.restart(WORKER);
+      assertThat(greet(cluster)).isNotEqualTo(first);
+
+      cluster.close();
+      assertThatThrownBy(() -> greet(cluster)).isInstanceOf(UnavailableException.class);
+    }
+  }
+
+  @Test
+  void aProcessCanBeFrozenAndReturnsByItselfFromAKill() {
+    long second;
+    try (var cluster = LocalCluster.workers(1).restartAutomatically(1).startProcesses()) {
+      long first = cluster.pid(WORKER);
+      cluster.freeze(WORKER);
+      await().atMost(LIMIT).until(() -> Processes.isStopped(first));
+      cluster.thaw(WORKER);
+      Incarnation thawed = greet(cluster);
+
+      cluster.kill(WORKER);
+      assertThat(cluster.exitCode(WORKER)).hasValue(137);
+      cluster.awaitServing(WORKER);
+      assertThat(greet(cluster)).isNotEqualTo(thawed);
+
+      second = cluster.pid(WORKER);
+      cluster.freeze(WORKER);
+    }
+    assertThat(Processes.isGone(second)).isTrue();
+  }
+
+  @Test
+  void serversGetTheirOptionsAndCanExitWithTheJob() {
+    try (var cluster =
+        LocalCluster.workers(1)
+            .parameterServers(1)
+            .jvmOptions("-Dcolour=red")
+            .environment("SHAPE", "round")
+            .exitWithJob()
+            .startProcesses()) {
+      try (var strategy = ParameterServerStrategy.connect(cluster.resolver())) {
+        var seen =
+            strategy
+                .coordinator()
+                .schedule(() -> System.getProperty("colour") + " " + System.getenv("SHAPE"));
+        assertThat(seen.fetch()).isEqualTo("red round");
+        assertThat(cluster.exitCode(WORKER)).isEmpty();
+      }
+
+      assertThat(cluster.awaitExit(WORKER, LIMIT)).isZero();
+      assertThat(cluster.awaitExit(TaskId.ps(0), LIMIT)).isZero();
+    }
+  }
+
+  @Test
+  void aServerThatCannotStartFailsTheStart() {
+    var broken = LocalCluster.workers(1).jvmOptions("-XX:+NoSuchOption").output((_, _) -> {});
+
+    assertThatThrownBy(broken::startProcesses).hasMessage("worker:0 exited with 1");
+  }
+
+  @Test
+  void misuseIsExplained() {
+    assertThatThrownBy(() -> LocalCluster.workers(-1)).isInstanceOf(InvalidArgumentException.class);
+    assertThatThrownBy(LocalCluster.workers(0)::start).isInstanceOf(InvalidArgumentException.class);
+    assertThatThrownBy(LocalCluster.workers(1).exitWithJob()::start)
+        .hasMessageContaining("exitWithJob needs startProcesses()");
+    try (var cluster = LocalCluster.workers(1).start()) {
+      assertThatThrownBy(() -> cluster.freeze(WORKER))
+          .hasMessageContaining("freeze needs startProcesses()");
+      assertThatThrownBy(() -> cluster.kill(TaskId.ps(0))).isInstanceOf(NotFoundException.class);
+    }
+  }
+
+  /** Tries just once, so it passes only if the task is serving already. */
+  private static Incarnation greet(LocalCluster cluster) {
+    try (Peer peer = Peer.connect(WORKER, address(cluster), Credentials.fromEnvironment())) {
+      return peer.incarnation();
+    }
+  }
+
+  private static Address address(LocalCluster cluster) {
+    return cluster.resolver().cluster().address(WORKER);
+  }
+}
