@@ -10,8 +10,10 @@ final class PlainFormat {
   /** A larger tree is left to Java serialization. This also bounds its depth. */
   static final int MAX_OBJECTS = 100;
 
+  static final int MAX_BYTES = 65_535;
+
   /** The longest string that {@code writeUTF} always accepts. */
-  static final int MAX_STRING_CHARS = 65_535 / 3;
+  static final int MAX_STRING_CHARS = MAX_BYTES / 3;
 
   static final byte NULL = 0;
   static final byte BOOLEAN = 1;
@@ -41,6 +43,9 @@ final class PlainFormat {
 
   /** The number of an object of the five kinds above, in the order in which they were finished. */
   static final byte AGAIN = 13;
+
+  /** Two bytes of length and a {@code ByteString}, which is how a handle carries a message. */
+  static final byte BYTES = 14;
 
   private PlainFormat() {}
 }

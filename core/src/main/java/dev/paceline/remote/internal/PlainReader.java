@@ -1,5 +1,7 @@
 package dev.paceline.remote.internal;
 
+import com.google.protobuf.ByteString;
+import com.google.protobuf.UnsafeByteOperations;
 import dev.paceline.tensor.Shape;
 import java.io.DataInputStream;
 import java.io.IOException;
@@ -39,6 +41,7 @@ final class PlainReader {
       case PlainFormat.FLOAT -> resolve.apply(in.readFloat());
       case PlainFormat.DOUBLE -> resolve.apply(in.readDouble());
       case PlainFormat.STRING -> resolve.apply(in.readUTF());
+      case PlainFormat.BYTES -> resolve.apply(readBytes());
       case PlainFormat.ENUM -> resolve.apply(readEnum());
       case PlainFormat.SHAPE -> finish(Shape.of(readLongs()));
       case PlainFormat.TENSOR -> finish(Attachments.claim(payload, readLongs()));
@@ -54,6 +57,12 @@ final class PlainReader {
     Object resolved = value == null ? null : resolve.apply(value);
     finished.add(resolved);
     return resolved;
+  }
+
+  private ByteString readBytes() throws IOException {
+    byte[] bytes = new byte[in.readUnsignedShort()];
+    in.readFully(bytes);
+    return UnsafeByteOperations.unsafeWrap(bytes);
   }
 
   private Object readEnum() throws IOException, ClassNotFoundException {

@@ -1,5 +1,6 @@
 package dev.paceline.remote.internal;
 
+import com.google.protobuf.ByteString;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
 import java.io.DataOutputStream;
@@ -54,6 +55,9 @@ final class PlainWriter {
       tag(PlainFormat.BOOLEAN).writeBoolean(truth);
     } else if (value instanceof String text && text.length() <= PlainFormat.MAX_STRING_CHARS) {
       tag(PlainFormat.STRING).writeUTF(text);
+    } else if (value instanceof ByteString message && message.size() <= PlainFormat.MAX_BYTES) {
+      tag(PlainFormat.BYTES).writeShort(message.size());
+      message.writeTo(out);
     } else if (value instanceof Enum<?> constant) {
       tag(PlainFormat.ENUM).writeUTF(constant.getDeclaringClass().getName());
       out.writeUTF(constant.name());

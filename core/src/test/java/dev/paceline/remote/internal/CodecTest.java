@@ -73,6 +73,8 @@ class CodecTest {
         'c',
         "lone surrogate \ud800",
         "\u20ac".repeat(30_000),
+        ByteString.copyFrom(new byte[40_000]),
+        ByteString.copyFrom(new byte[70_000]),
         TimeUnit.DAYS,
         int.class,
         Shape.of(2, 3),
