@@ -19,7 +19,6 @@ final class Combination {
   private final Tensor first;
   private final int replicas;
 
-  /** Sums of 16-bit floats overflow or lose small terms, so they are formed in float32. */
   private final DType working;
 
   private final MemorySegment memory;
@@ -29,7 +28,7 @@ final class Combination {
     this.op = op;
     this.first = local.getFirst();
     this.replicas = replicas;
-    this.working = op != null && first.dtype().byteSize() == 2 ? DType.FLOAT32 : first.dtype();
+    this.working = op == null ? first.dtype() : widened(first.dtype());
     if (replicas == 1) {
       this.memory = MemorySegment.NULL;
       return;
@@ -54,14 +53,21 @@ final class Combination {
     if (replicas == 1) {
       return first;
     }
-    if (op == ReduceOp.MEAN) {
-      Kernels.scale(working, memory, 1.0 / replicas, memory);
-    }
-    return TensorMemory.wrap(working, first.shape(), memory).cast(first.dtype());
+    Tensor combined = TensorMemory.wrap(working, first.shape(), memory);
+    return (op == ReduceOp.MEAN ? combined.div(replicas) : combined).cast(first.dtype());
   }
 
   private MemorySegment bytes(Tensor value) {
     return TensorMemory.bytes(value.cast(working));
+  }
+
+  /** A sum of narrow values would overflow or lose small terms, even where their mean fits. */
+  private static DType widened(DType dtype) {
+    return switch (dtype) {
+      case FLOAT16, BFLOAT16 -> DType.FLOAT32;
+      case UINT8, INT32 -> DType.INT64;
+      default -> dtype;
+    };
   }
 
   private static Combine kernel(ReduceOp op) {

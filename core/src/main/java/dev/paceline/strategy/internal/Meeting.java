@@ -26,9 +26,7 @@ record Meeting(
   static Meeting toReduce(ReduceOp op, List<Tensor> values) {
     for (Tensor value : values) {
       DType dtype = value.dtype();
-      if (dtype == DType.BOOL
-          || dtype == DType.STRING
-          || (op == ReduceOp.MEAN && !dtype.isFloating())) {
+      if (dtype == DType.BOOL || dtype == DType.STRING) {
         throw new InvalidArgumentException("cannot take the " + op + " of " + dtype + " values");
       }
     }

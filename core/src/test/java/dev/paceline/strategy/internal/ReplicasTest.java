@@ -234,11 +234,13 @@ class ReplicasTest {
   }
 
   @Test
-  void theMeanOfHalfFloatsDoesNotOverflow() {
+  void theMeanOfNarrowValuesDoesNotOverflow() {
     Strategy strategy = ThreadWorker.alone(4);
     Tensor large = Tensor.scalar(60_000f).cast(DType.FLOAT16);
 
     assertThat(strategy.reduce(MEAN, strategy.run(_ -> large))).isEqualTo(large);
+    assertThat(strategy.reduce(MEAN, strategy.run(r -> Tensor.scalar(Integer.MIN_VALUE + r.id()))))
+        .isEqualTo(Tensor.scalar(Integer.MIN_VALUE + 2));
   }
 
   @Test
@@ -249,7 +251,7 @@ class ReplicasTest {
         .hasMessageContaining("1 values, but this worker has 2 replicas");
     assertThatThrownBy(() -> strategy.reduce(SUM, PerReplica.of(List.of(ONE, Tensor.ones(2)))))
         .hasMessageContaining("replicas disagree");
-    assertThatThrownBy(() -> strategy.reduce(MEAN, strategy.run(_ -> Tensor.scalar(1L))))
+    assertThatThrownBy(() -> strategy.reduce(SUM, strategy.run(_ -> Tensor.scalar(true))))
         .isInstanceOf(InvalidArgumentException.class);
     assertThatThrownBy(() -> strategy.variable("n", Tensor.scalar(1L), Aggregation.MEAN))
         .isInstanceOf(InvalidArgumentException.class);
