@@ -2,7 +2,6 @@ package dev.paceline.train;
 
 import dev.paceline.data.Batch;
 import dev.paceline.tensor.Tensor;
-import dev.paceline.train.internal.Arithmetic;
 import java.io.Serializable;
 import java.util.Map;
 
@@ -47,7 +46,7 @@ public interface Metric extends Serializable {
 
   /** Returns the state for the examples of both states. By default they are added. */
   default Tensor merge(Tensor earlier, Tensor later) {
-    return Arithmetic.add(earlier, later);
+    return earlier.add(later);
   }
 
   /** Returns the metric's value for a state. */

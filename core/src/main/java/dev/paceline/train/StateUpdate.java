@@ -2,7 +2,6 @@ package dev.paceline.train;
 
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.tensor.Tensor;
-import dev.paceline.train.internal.Arithmetic;
 
 /**
  * A change to non-trainable state: {@code state = keep * state + addend}.
@@ -28,7 +27,7 @@ public record StateUpdate(double keep, Tensor addend) {
 
   /** Returns {@code state = decay * state + (1 - decay) * observed}. */
   public static StateUpdate movingAverage(Tensor observed, double decay) {
-    return new StateUpdate(decay, Arithmetic.mul(observed, 1 - decay));
+    return new StateUpdate(decay, observed.mul(1 - decay));
   }
 
   /** Returns {@code state += amount}. */
@@ -46,7 +45,7 @@ public record StateUpdate(double keep, Tensor addend) {
     if (keep == 0) {
       return addend;
     }
-    return Arithmetic.add(keep == 1 ? state : Arithmetic.mul(state, keep), addend);
+    return (keep == 1 ? state : state.mul(keep)).add(addend);
   }
 
   /** Returns one update with the effect of this one and then the next. */

@@ -62,7 +62,7 @@ final class PlainReplica implements Replica {
     Map<String, Tensor> gradients = new TreeMap<>();
     for (String name : step.trainable()) {
       Tensor gradient = dense(name, result.byParameter().get(name));
-      gradients.put(name, divide ? Arithmetic.mul(gradient, 1 / denominator) : gradient);
+      gradients.put(name, divide ? gradient.div(denominator) : gradient);
     }
     for (var update : result.state().entrySet()) {
       require(layout.state(), "state", update.getKey());

@@ -24,7 +24,9 @@ public final class StepRunner {
   private final Set<String> trainable;
 
   /** Where gradients are added up or scaled; a plain step lends the replica's and needs none. */
-  private final Map<String, Tensor> scratch = new TreeMap<>();
+  private final Map<String, MemorySegment> scratch = new TreeMap<>();
+
+  private final Map<String, Tensor> scratchViews = new TreeMap<>();
 
   public StepRunner(Replica replica, Layout layout, Recipe recipe) {
     this.replica = replica;
@@ -51,7 +53,7 @@ public final class StepRunner {
       pass.state().forEach((name, update) -> state.merge(name, update, StateUpdate::andThen));
       pass.gradients().forEach(this::accumulate);
     }
-    return new Pass(loss, scratch, state);
+    return new Pass(loss, scratchViews, state);
   }
 
   /**
@@ -117,16 +119,17 @@ public final class StepRunner {
       MemorySegment out = scratchFor(entry.getKey());
       Kernels.scale(gradient.dtype(), TensorMemory.bytes(gradient), factor, out);
     }
-    return new Pass(pass.loss(), scratch, pass.state());
+    return new Pass(pass.loss(), scratchViews, pass.state());
   }
 
   private MemorySegment scratchFor(String name) {
-    return TensorMemory.bytes(scratch.computeIfAbsent(name, this::allocate));
+    return scratch.computeIfAbsent(name, this::allocate);
   }
 
-  private Tensor allocate(String name) {
+  private MemorySegment allocate(String name) {
     Layout.Spec spec = layout.spec(name);
-    return TensorMemory.wrap(
-        spec.dtype(), spec.shape(), TensorMemory.allocateNative(spec.byteSize()));
+    MemorySegment memory = TensorMemory.allocateNative(spec.byteSize());
+    scratchViews.put(name, TensorMemory.wrap(spec.dtype(), spec.shape(), memory));
+    return memory;
   }
 }

@@ -1,0 +1,193 @@
+package dev.paceline.train.internal;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.within;
+
+import dev.paceline.data.Batch;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NonFiniteException;
+import dev.paceline.optim.Clipping;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.testing.Regression;
+import dev.paceline.train.Gradients;
+import dev.paceline.train.LossSum;
+import dev.paceline.train.Model;
+import dev.paceline.train.StateUpdate;
+import dev.paceline.train.StepContext;
+import dev.paceline.train.Weights;
+import java.lang.foreign.ValueLayout;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.function.BiFunction;
+import org.junit.jupiter.api.Test;
+
+class StepRunnerTest {
+  private static final double NO_CLIPPING = Double.POSITIVE_INFINITY;
+  private static final Batch BATCH =
+      Regression.examples(7, 1).withWeights(Tensor.of(new float[] {1, 2, 0, 4, 1, 1, 3}));
+
+  @Test
+  void gradientsAreDividedByTheDenominatorWithOrWithoutMicroBatches() {
+    Pass sum = runner(new Regression(), NO_CLIPPING, 100).sum(BATCH, 0, 0);
+
+    for (int microBatchSize : new int[] {100, 7, 3, 1}) {
+      StepRunner runner = runner(new Regression(), NO_CLIPPING, microBatchSize);
+      runner.mean(Regression.examples(9, 2), 0);
+      Pass mean = runner.mean(BATCH, 1);
+
+      assertThat(mean.loss().denominator()).isEqualTo(12);
+      assertThat(mean.loss().sum()).isCloseTo(sum.loss().sum(), within(1e-3));
+      sum.gradients().forEach((name, all) -> assertClose(mean.gradients().get(name), all.div(12)));
+    }
+  }
+
+  @Test
+  void clippingScalesTheWholeMeanGradient() {
+    Pass free = runner(new Regression(), NO_CLIPPING, 100).mean(BATCH, 0);
+    double norm = Clipping.globalNorm(free.gradients().values());
+
+    for (int microBatchSize : new int[] {100, 2}) {
+      Pass clipped = runner(new Regression(), norm / 4, microBatchSize).mean(BATCH, 0);
+      Pass spared = runner(new Regression(), norm * 2, microBatchSize).mean(BATCH, 0);
+
+      for (String name : List.of("weight", "bias")) {
+        assertClose(clipped.gradients().get(name), free.gradients().get(name).div(4));
+        assertClose(spared.gradients().get(name), free.gradients().get(name));
+      }
+    }
+  }
+
+  @Test
+  void clippingNamesTheParameterThatIsNotFinite() {
+    Model model = altered((g, _) -> g.with("weight", Tensor.zeros(3, 1).div(0)));
+
+    assertThatThrownBy(() -> runner(model, 1, 100).mean(BATCH, 4))
+        .isInstanceOf(NonFiniteException.class)
+        .hasMessageContainingAll("step 5", "'weight'");
+  }
+
+  @Test
+  void anEmptyPartGivesZerosWithoutCallingTheModel() {
+    Model model = altered((_, _) -> null);
+
+    Pass pass = runner(model, NO_CLIPPING, 100).sum(BATCH.slice(0, 0), 0, 0);
+
+    assertThat(pass.loss()).isEqualTo(LossSum.ZERO);
+    assertThat(pass.gradients())
+        .isEqualTo(Map.of("weight", Tensor.zeros(3, 1), "bias", Tensor.zeros(1)));
+  }
+
+  @Test
+  void eachStepPartAndMicroBatchHasItsOwnRepeatableSeed() {
+    List<Long> seeds = new ArrayList<>();
+    Model model =
+        altered(
+            (gradients, step) -> {
+              seeds.add(step.seed());
+              return gradients;
+            });
+    StepRunner runner = runner(model, NO_CLIPPING, 4);
+
+    runner.sum(BATCH, 0, 0);
+    runner.sum(BATCH, 0, 1);
+    runner.sum(BATCH, 1, 0);
+    assertThat(seeds).hasSize(6).doesNotHaveDuplicates();
+
+    runner.mean(BATCH, 0);
+    assertThat(seeds.subList(6, 8)).isEqualTo(seeds.subList(0, 2));
+  }
+
+  @Test
+  void stateUpdatesOfMicroBatchesFollowOneAnother() {
+    StateUpdate halfwayToEight = StateUpdate.movingAverage(Tensor.scalar(8f), 0.5);
+    Model model = altered((gradients, _) -> gradients.withState("average", halfwayToEight));
+
+    Pass pass = runner(model, NO_CLIPPING, 3).mean(BATCH, 0);
+
+    assertThat(pass.state().get("average").applyTo(Tensor.scalar(16f)).floatValue()).isEqualTo(9);
+  }
+
+  @Test
+  void repeatedRowsOfASparseGradientAddUp() {
+    Tensor values = Tensor.of(new float[] {1, 2, 4}, 3, 1);
+    Model model = altered((g, _) -> g.withRows("weight", Tensor.of(new int[] {2, 0, 2}), values));
+
+    assertThat(runner(model, NO_CLIPPING, 100).sum(BATCH, 0, 0).gradients().get("weight"))
+        .isEqualTo(Tensor.of(new float[] {2, 0, 5}, 3, 1));
+  }
+
+  @Test
+  void whatAModelGetsWrongIsNamed() {
+    Tensor row = Tensor.ones(1, 1);
+    assertRefused((g, _) -> Gradients.of(g.loss()).with("bias", Tensor.ones(1)), "for 'weight'");
+    assertRefused((g, _) -> g.with("wieght", row), "no parameter named 'wieght'");
+    assertRefused((g, _) -> g.with("weight", row), "gradient of 'weight'");
+    assertRefused((g, _) -> g.withRows("weight", Tensor.of(new int[] {3}), row), "row 3 of 3");
+    assertRefused((g, _) -> g.withRows("weight", Tensor.of(new int[] {0, 1}), row), "not fit");
+    assertRefused((g, _) -> g.withState("bias", StateUpdate.add(row)), "no state named 'bias'");
+    assertRefused((g, _) -> g.withState("average", StateUpdate.add(row)), "update of 'average'");
+  }
+
+  @Test
+  void weightsThatAPlainModelHasSeenNeverChange() {
+    List<Tensor> seen = new ArrayList<>();
+    Model model =
+        new Regression() {
+          @Override
+          public Map<String, Tensor> predict(Weights weights, Batch batch) {
+            seen.add(weights.get("bias"));
+            return Map.of();
+          }
+        };
+    Replica replica = replica(model);
+
+    for (float bias : new float[] {1, 2}) {
+      replica.buffer("bias").set(ValueLayout.JAVA_FLOAT, 0, bias);
+      replica.predict(BATCH);
+    }
+
+    assertThat(seen).containsExactly(Tensor.ones(1), Tensor.ones(1).mul(2));
+  }
+
+  private static void assertRefused(
+      BiFunction<Gradients, StepContext, Gradients> mistake, String message) {
+    assertThatThrownBy(() -> runner(altered(mistake), NO_CLIPPING, 100).mean(BATCH, 0))
+        .isInstanceOf(InvalidArgumentException.class)
+        .hasMessageContaining(message);
+  }
+
+  private static Model altered(BiFunction<Gradients, StepContext, Gradients> change) {
+    return new Regression() {
+      @Override
+      public Weights initialWeights(long seed) {
+        Map<String, Tensor> state = Map.of("average", Tensor.scalar(0f));
+        return new Weights(super.initialWeights(seed).parameters(), state);
+      }
+
+      @Override
+      public Gradients gradients(Weights weights, Batch batch, StepContext step) {
+        return change.apply(super.gradients(weights, batch, step), step);
+      }
+    };
+  }
+
+  private static StepRunner runner(Model model, double maxNorm, int microBatchSize) {
+    Optimizer sgd = Optimizer.sgd(1);
+    var recipe = new Recipe(Map.of("weight", sgd, "bias", sgd), maxNorm, microBatchSize, 0);
+    return new StepRunner(replica(model), Layout.of(model.initialWeights(0)), recipe);
+  }
+
+  private static Replica replica(Model model) {
+    Weights weights = model.initialWeights(0);
+    Replica replica = Replica.of(model, Layout.of(weights));
+    replica.load(weights);
+    return replica;
+  }
+
+  private static void assertClose(Tensor actual, Tensor expected) {
+    assertThat(actual.toFloatArray()).containsExactly(expected.toFloatArray(), within(1e-4f));
+  }
+}
