@@ -139,8 +139,14 @@ final class Comparisons {
     return 1 << (Integer.signum(comparison) + 1);
   }
 
+  /**
+   * Reads the sign of the difference, since a branch on real data is mispredicted half the time.
+   */
   private static int outcome(double x, double y) {
-    int ordered = (x < y ? BELOW : 0) | (x == y ? SAME : 0) | (x > y ? ABOVE : 0);
-    return ordered == 0 ? UNORDERED : ordered;
+    double difference = x - y + 0.0; // Adding zero turns -0.0 into 0.0.
+    if (Double.isNaN(difference)) {
+      return x == y ? SAME : UNORDERED;
+    }
+    return outcome(Long.signum(Double.doubleToRawLongBits(difference)));
   }
 }

@@ -147,7 +147,10 @@ public final class Blocks implements AutoCloseable {
     switch (dtype) {
       case FLOAT32 -> store(from, count, dtype, into, first);
       case FLOAT16 -> store(Casts.toFloat16(from, viaShorts, count), count, dtype, into, first);
-      case BFLOAT16 -> store(Casts.toBfloat16(from, viaShorts, count), count, dtype, into, first);
+      case BFLOAT16 -> {
+        Casts.toBfloat16(from, viaInts, count);
+        store(Casts.cast(viaInts, viaShorts, count), count, dtype, into, first);
+      }
       default -> throw unsupported(dtype);
     }
   }

@@ -86,14 +86,14 @@ final class Casts {
 
   static long[] fromBool(byte[] in, long[] out, int count) {
     for (int i = 0; i < count; i++) {
-      out[i] = in[i] == 0 ? 0 : 1;
+      out[i] = (in[i] | -in[i]) >>> 31;
     }
     return out;
   }
 
   static byte[] toBool(long[] in, byte[] out, int count) {
     for (int i = 0; i < count; i++) {
-      out[i] = (byte) (in[i] == 0 ? 0 : 1);
+      out[i] = (byte) ((in[i] | -in[i]) >>> 63);
     }
     return out;
   }
@@ -126,18 +126,21 @@ final class Casts {
     return out;
   }
 
-  static short[] toBfloat16(float[] in, short[] out, int count) {
+  /** Rounds to the nearest value, ties to even. A branch, or narrowing here, stops vectorizing. */
+  static int[] toBfloat16(float[] in, int[] out, int count) {
     for (int i = 0; i < count; i++) {
-      out[i] = toBfloat16(in[i]);
+      int bits = Float.floatToRawIntBits(in[i]);
+      int rounded = (bits + 0x7fff + ((bits >>> 16) & 1)) >>> 16;
+      int nanMask = (0x7f800000 - (bits & 0x7fffffff)) >> 31;
+      out[i] = (rounded & ~nanMask) | (0x7fc0 & nanMask);
     }
     return out;
   }
 
-  /** Rounds to the nearest value, ties to even. It has no branch, which would stop vectorizing. */
-  private static short toBfloat16(float value) {
-    int bits = Float.floatToRawIntBits(value);
-    int rounded = (bits + 0x7fff + ((bits >>> 16) & 1)) >>> 16;
-    int nanMask = (0x7f800000 - (bits & 0x7fffffff)) >> 31;
-    return (short) ((rounded & ~nanMask) | (0x7fc0 & nanMask));
+  static short[] cast(int[] in, short[] out, int count) {
+    for (int i = 0; i < count; i++) {
+      out[i] = (short) in[i];
+    }
+    return out;
   }
 }

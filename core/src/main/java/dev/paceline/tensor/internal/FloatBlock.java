@@ -7,10 +7,10 @@ import java.lang.foreign.MemorySegment;
  * A reusable view of one block of elements as float32, in the form that a loop asks for: an array
  * for plain Java, or native memory for the Vector API.
  *
- * <p>The Vector API is never shown a heap segment. Its loads share one type profile across the JVM,
- * and once that has seen a third class of segment, beside native and mapped, every load makes
- * virtual calls and the loops run at a third of their speed for good. So native float32 memory is
- * used where it lies, and all else passes through a small native buffer.
+ * <p>The Vector API is shown only one class of segment, because its loads share one type profile
+ * across the JVM. With two classes the JIT compiles the loops slowly and discards them again and
+ * again; with three, they run at a third of their speed. So plain native float32 memory is used
+ * where it lies, and heap and mapped memory pass through a small native buffer.
  */
 public final class FloatBlock {
   private final Blocks blocks;
@@ -60,7 +60,10 @@ public final class FloatBlock {
 
   /** Native memory that holds a full block, whatever the count, starting at {@link #offset}. */
   public MemorySegment memory() {
-    if (dtype == DType.FLOAT32 && count == Blocks.SIZE && segment.isNative()) {
+    if (dtype == DType.FLOAT32
+        && count == Blocks.SIZE
+        && segment.isNative()
+        && !segment.isMapped()) {
       view = View.IN_PLACE;
       return segment;
     }

@@ -1,0 +1,133 @@
+package dev.paceline.optim.internal;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.optim.Schedule;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.Placement;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import net.jqwik.api.Arbitraries;
+import net.jqwik.api.Arbitrary;
+import net.jqwik.api.ForAll;
+import net.jqwik.api.Property;
+import net.jqwik.api.Provide;
+import net.jqwik.api.constraints.IntRange;
+import org.junit.jupiter.api.Test;
+
+class OptimizerStateTest {
+  private static final Optimizer ADAM = Optimizer.adamW(Schedule.cosine(0.1, 10).withWarmUp(2));
+
+  @Provide
+  Arbitrary<Optimizer> optimizers() {
+    return Arbitraries.of(
+        Optimizer.sgd(0.1).weightDecay(0.01),
+        Optimizer.sgd(0.1).momentum(0.9),
+        Optimizer.sgd(0.1).momentum(0.9).nesterov(true).weightDecay(0.01),
+        Optimizer.adam(0.1).weightDecay(0.01),
+        ADAM);
+  }
+
+  @Provide
+  Arbitrary<DType> floating() {
+    return Arbitraries.of(DType.class).filter(DType::isFloating);
+  }
+
+  @Property(seed = "2", tries = 120)
+  void theVectorAndScalarRulesGiveTheSameBits(
+      @ForAll("optimizers") Optimizer optimizer,
+      @ForAll("floating") DType dtype,
+      @ForAll @IntRange(max = 3000) int size,
+      @ForAll Placement placement,
+      @ForAll long seed) {
+    var vector = new OptimizerState(new VectorUpdateLoops(), optimizer, dtype, size);
+    var scalar = new OptimizerState(new ScalarUpdateLoops(), optimizer, dtype, size);
+    Tensor start = Tensor.randomNormal(seed, size).cast(dtype);
+    MemorySegment vectorWeights = placement.copyOf(start);
+    MemorySegment scalarWeights = Placement.HEAP.copyOf(start);
+    Tensor magnitudes = Tensor.randomUniform(seed, size).mul(-100).exp();
+
+    for (int step = 1; step <= 3; step++) {
+      Tensor gradient = Tensor.randomNormal(seed + step, size).mul(magnitudes).cast(dtype);
+      vector.apply(optimizer, vectorWeights, placement.copyOf(gradient), 0.3);
+      scalar.apply(optimizer, scalarWeights, TensorMemory.bytes(gradient), 0.3);
+    }
+
+    assertThat(vectorWeights.mismatch(scalarWeights)).isEqualTo(-1);
+    vector
+        .slots()
+        .forEach((name, slot) -> assertThat(slot.mismatch(scalar.slots().get(name))).isEqualTo(-1));
+  }
+
+  @Test
+  void aRestoredStateGoesOnWithTheSameBits() {
+    OptimizerState original = OptimizerState.create(ADAM, DType.FLOAT32, 50);
+    MemorySegment weights = Placement.HEAP.copyOf(Tensor.ones(50));
+    for (int step = 0; step < 5; step++) {
+      original.apply(ADAM, weights, TensorMemory.bytes(Tensor.randomNormal(step, 50)));
+    }
+    OptimizerState restored = OptimizerState.create(ADAM, DType.FLOAT32, 50);
+    original.slots().forEach((name, slot) -> restored.slots().get(name).copyFrom(slot));
+    restored.setUpdates(original.updates());
+    MemorySegment copy = TensorMemory.allocate(weights.byteSize()).copyFrom(weights);
+
+    original.apply(ADAM, weights, TensorMemory.bytes(Tensor.ones(50)));
+    restored.apply(ADAM, copy, TensorMemory.bytes(Tensor.ones(50).mul(4)), 0.25);
+
+    assertThat(copy.mismatch(weights)).isEqualTo(-1);
+    assertThat(restored.updates()).isEqualTo(6);
+  }
+
+  @Test
+  void theStateOfADeadUnitReachesZeroInsteadOfStayingDenormal() {
+    Optimizer adam = Optimizer.adam(0.1).betas(0.9, 0.9);
+    for (Optimizer optimizer : new Optimizer[] {Optimizer.sgd(0.1).momentum(0.9), adam}) {
+      OptimizerState state = OptimizerState.create(optimizer, DType.FLOAT32, 1);
+      MemorySegment weights = Placement.HEAP.copyOf(Tensor.ones(1));
+      state.apply(optimizer, weights, TensorMemory.bytes(Tensor.ones(1)));
+      for (int step = 0; step < 1200; step++) {
+        state.apply(optimizer, weights, TensorMemory.bytes(Tensor.zeros(1)));
+      }
+
+      assertThat(state.slots().values())
+          .isNotEmpty()
+          .allMatch(slot -> slot.mismatch(TensorMemory.bytes(Tensor.zeros(1))) < 0);
+    }
+  }
+
+  @Test
+  void sixteenBitWeightsKeepFloat32State() {
+    Optimizer optimizer = Optimizer.sgd(0.25).momentum(0.5);
+    Tensor ones = Tensor.ones(DType.BFLOAT16, Shape.of(3));
+    OptimizerState state = OptimizerState.create(optimizer, DType.BFLOAT16, 3);
+    MemorySegment weights = Placement.NATIVE.copyOf(ones);
+
+    state.apply(optimizer, weights, TensorMemory.bytes(ones));
+    state.apply(optimizer, weights, TensorMemory.bytes(ones));
+
+    assertThat(TensorMemory.wrap(DType.BFLOAT16, ones.shape(), weights)).isEqualTo(ones.mul(0.375));
+    assertThat(TensorMemory.wrap(DType.FLOAT32, ones.shape(), state.slots().get("momentum_buffer")))
+        .isEqualTo(Tensor.ones(3).mul(1.5));
+  }
+
+  @Test
+  void refusesAMismatchBeforeWritingAnything() {
+    OptimizerState state = OptimizerState.create(ADAM, DType.FLOAT32, 2000);
+    MemorySegment weights = Placement.HEAP.copyOf(Tensor.ones(2000));
+
+    assertThat(state.serves(Optimizer.adam(1))).isTrue();
+    assertThatThrownBy(() -> state.apply(Optimizer.sgd(1), weights, weights))
+        .isInstanceOf(InvalidArgumentException.class);
+    assertThatThrownBy(() -> state.apply(ADAM, weights, weights.asSlice(4)))
+        .isInstanceOf(InvalidArgumentException.class);
+    assertThatThrownBy(() -> OptimizerState.create(ADAM, DType.INT64, 1))
+        .hasMessage("an optimizer needs floating-point weights, not int64");
+    assertThat(weights.mismatch(TensorMemory.bytes(Tensor.ones(2000)))).isEqualTo(-1);
+    assertThat(state.updates()).isZero();
+  }
+}
