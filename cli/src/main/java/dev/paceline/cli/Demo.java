@@ -1,0 +1,125 @@
+package dev.paceline.cli;
+
+import com.fasterxml.jackson.core.JsonProcessingException;
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.launch.internal.Exit;
+import dev.paceline.launch.internal.OutputLine;
+import dev.paceline.launch.internal.Program;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/** Runs the example, follows the events that it prints, and kills a worker halfway. */
+final class Demo implements Job.Observer {
+  private static final int MAX_RESTARTS = 20;
+
+  private final ObjectMapper json = new ObjectMapper();
+  private final Timeline timeline = new Timeline();
+  private final Optional<TaskId> victim;
+  private final DemoView view;
+  private final boolean verbose;
+  private final Job job;
+
+  private Summary.Counts expected = new Summary.Counts(0, 0);
+  private @Nullable JsonNode done;
+  private @Nullable TaskId lostServer;
+
+  Demo(Topology topology, Optional<TaskId> victim, DemoView view, boolean verbose) {
+    this.victim = victim;
+    this.view = view;
+    this.verbose = verbose;
+    this.job = new Job(topology, MAX_RESTARTS, this);
+  }
+
+  /** Returns the command's exit code. */
+  int run(Program example) {
+    Exit exit;
+    try (var _ = Interruption.runs(view::end)) {
+      exit = job.run(example);
+    } finally {
+      view.end();
+    }
+    if (exit.code() != 0 || done == null) {
+      Main.say(explain(exit));
+      return Math.max(1, exit.code());
+    }
+    Summary summary =
+        new Summary(
+            counts(done), expected, done.path("accuracy").asDouble(), timeline.kill(victim));
+    view.summary(summary);
+    if (!summary.isExact()) {
+      Main.say("applied " + summary.applied() + ", but expected " + summary.expected());
+      return 1;
+    }
+    return 0;
+  }
+
+  private String explain(Exit exit) {
+    if (lostServer != null && exit.code() != Exit.BAD_INPUT) {
+      return lostServer
+          + " died and was restarted, but its variables are gone: training cannot go on";
+    }
+    if (exit.code() == Exit.BAD_INPUT && exit.reason().isPresent()) {
+      return exit.reason().get();
+    }
+    return exit.describe() + (verbose ? "" : " (--verbose shows the tasks' output)");
+  }
+
+  @Override
+  public void started(TaskId task, long pid, Address address) {
+    view.started(task, pid, address);
+  }
+
+  @Override
+  public void lost(Exit exit, boolean restarting) {
+    // A server that dies before the first step may hold nothing yet, and then the job goes on.
+    if (exit.task().job().equals(TaskId.PS)) {
+      lostServer = exit.task();
+    }
+    view.lost(exit);
+  }
+
+  @Override
+  public void output(OutputLine line) {
+    JsonNode event = parse(line);
+    switch (event.path("event").asText()) {
+      case "plan" -> expected = counts(event);
+      case "progress" -> progress(event);
+      case "done" -> done = event;
+      default -> {
+        if (verbose) {
+          view.end();
+          System.err.println(line.prefixed());
+        }
+      }
+    }
+  }
+
+  private void progress(JsonNode event) {
+    long step = event.path("step").asLong();
+    timeline.step(event.path("time").asLong(System.currentTimeMillis()));
+    boolean due = victim.isPresent() && !timeline.hasKill() && step >= expected.steps() / 2;
+    boolean killed = due && step < expected.steps() && job.kill(victim.get());
+    if (killed) {
+      timeline.killed(step, System.currentTimeMillis());
+    }
+    view.progress(step, expected.steps(), event.path("loss").asDouble());
+    if (killed) {
+      view.killed(victim.get(), step);
+    }
+  }
+
+  private JsonNode parse(OutputLine line) {
+    try {
+      return line.isError() ? json.missingNode() : json.readTree(line.text());
+    } catch (JsonProcessingException notAnEvent) {
+      return json.missingNode();
+    }
+  }
+
+  private static Summary.Counts counts(JsonNode event) {
+    return new Summary.Counts(event.path("steps").asLong(), event.path("examples").asLong());
+  }
+}

@@ -1,0 +1,152 @@
+package dev.paceline.cli;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.launch.internal.Program;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+
+@Command(
+    name = "demo",
+    sortOptions = false,
+    description = {
+      "Train on Fashion-MNIST, and kill a worker halfway.",
+      "The summary shows that every batch was still applied exactly once."
+    })
+final class DemoCommand implements Callable<Integer> {
+  private static final String EXAMPLE = "dev.paceline.examples.FashionMnist";
+
+  enum Strategy {
+    PS,
+    SYNC
+  }
+
+  enum Kill {
+    WORKER,
+    NONE
+  }
+
+  @Option(
+      names = "--strategy",
+      paramLabel = "ps|sync",
+      description = "Parameter servers (the default) or synchronous all-reduce.")
+  Strategy strategy = Strategy.PS;
+
+  @Option(names = "--workers", paramLabel = "N", description = "Workers (default: 2).")
+  int workers = 2;
+
+  @Option(names = "--ps", paramLabel = "N", description = "Parameter servers (default: 1).")
+  @Nullable Integer parameterServers;
+
+  @Option(names = "--epochs", paramLabel = "N", description = "Passes over the data (default: 5).")
+  int epochs = 5;
+
+  @Option(names = "--steps", paramLabel = "N", description = "Stop after N steps.")
+  @Nullable Long steps;
+
+  @Option(names = "--seed", paramLabel = "N", description = "For weights and order (default: 42).")
+  long seed = 42;
+
+  @Option(
+      names = "--data",
+      paramLabel = "DIR",
+      description = "The four IDX files (default: Debian's if installed, else a small sample).")
+  @Nullable Path data;
+
+  @Option(
+      names = "--kill",
+      paramLabel = "worker|none",
+      description = "What gets SIGKILL halfway (default: worker).")
+  @Nullable Kill kill;
+
+  @Option(names = "--export", paramLabel = "FILE", description = "Save weights as safetensors.")
+  @Nullable Path export;
+
+  @Option(names = "--json", description = "Print JSON lines and nothing else.")
+  boolean json;
+
+  @Option(names = "--verbose", description = "Show the tasks' own output on standard error.")
+  boolean verbose;
+
+  @Override
+  public Integer call() {
+    Topology topology = topology();
+    Optional<TaskId> victim = victim(topology);
+    DataFolder folder = DataFolder.choose(data);
+    Program example =
+        new Program(
+            EXAMPLE,
+            arguments(folder),
+            Installation.programs(),
+            Logging.taskOptions(verbose),
+            Map.of());
+    DemoView view = json ? new JsonView(System.out) : TextView.forStandardOutput();
+    view.data(folder);
+    return new Demo(topology, victim, view, verbose).run(example);
+  }
+
+  private Topology topology() {
+    if (strategy == Strategy.SYNC) {
+      if (parameterServers != null && parameterServers != 0) {
+        throw new InvalidArgumentException("--strategy sync has no parameter servers: drop --ps");
+      }
+      return new Topology(workers, 0, 1);
+    }
+    int servers = parameterServers == null ? 1 : parameterServers;
+    Flags.checkRange("--ps", servers, 1, Integer.MAX_VALUE);
+    return new Topology(workers, servers, 1);
+  }
+
+  private Optional<TaskId> victim(Topology topology) {
+    boolean holdsOnlyCopy = topology.isSynchronous() && workers == 1;
+    if (holdsOnlyCopy && kill == Kill.WORKER) {
+      throw new InvalidArgumentException(
+          "--kill worker needs a survivor under --strategy sync: use --workers 2 or more");
+    }
+    return holdsOnlyCopy || kill == Kill.NONE
+        ? Optional.empty()
+        : Optional.of(TaskId.worker(workers - 1));
+  }
+
+  private List<String> arguments(DataFolder folder) {
+    Flags.checkRange("--epochs", epochs, 1, Integer.MAX_VALUE);
+    List<String> arguments = new ArrayList<>();
+    arguments.addAll(List.of("--data", folder.path().toString()));
+    arguments.addAll(List.of("--epochs", Integer.toString(epochs), "--seed", Long.toString(seed)));
+    if (steps != null) {
+      Flags.checkRange("--steps", steps, 1, Long.MAX_VALUE);
+      arguments.addAll(List.of("--steps", steps.toString()));
+    }
+    if (export != null) {
+      arguments.addAll(List.of("--export", writable(export.toAbsolutePath()).toString()));
+    }
+    return arguments;
+  }
+
+  /** Finds out before training, and by trying: permissions do not tell of a read-only disk. */
+  private static Path writable(Path file) {
+    String complaint = "--export: cannot write " + file;
+    Path folder = file.getParent();
+    if (folder == null || Files.isDirectory(file)) {
+      throw new InvalidArgumentException(complaint + ": it is a folder");
+    }
+    if (!Files.isDirectory(folder)) {
+      throw new InvalidArgumentException(complaint + ": there is no folder " + folder);
+    }
+    try {
+      Files.delete(Files.createTempFile(folder, ".paceline-", null));
+      return file;
+    } catch (IOException e) {
+      throw new InvalidArgumentException(complaint + ": its folder takes no new files", e);
+    }
+  }
+}

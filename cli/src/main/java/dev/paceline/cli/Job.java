@@ -1,0 +1,149 @@
+package dev.paceline.cli;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.launch.internal.Exit;
+import dev.paceline.launch.internal.OutputLine;
+import dev.paceline.launch.internal.Ports;
+import dev.paceline.launch.internal.Program;
+import dev.paceline.launch.internal.RestartPolicy;
+import dev.paceline.launch.internal.ServerMain;
+import dev.paceline.launch.internal.Signal;
+import dev.paceline.launch.internal.Supervisor;
+import dev.paceline.rendezvous.internal.RendezvousServer;
+import dev.paceline.transport.Credentials;
+import java.time.Duration;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+
+/** One run of a program on a cluster of this machine's processes. */
+final class Job {
+  /** How long tasks get to act on SIGTERM when the command is interrupted. */
+  static final Duration GRACE = Duration.ofSeconds(10);
+
+  /** Hears of one event at a time, and of none once the job is over. */
+  interface Observer {
+    void started(TaskId task, long pid, Address address);
+
+    void output(OutputLine line);
+
+    /** A task died, as opposed to ending by its own decision. */
+    void lost(Exit exit, boolean restarting);
+  }
+
+  private final Topology topology;
+  private final Observer observer;
+  private final Ports ports = new Ports();
+  private final ClusterSpec cluster;
+  private final Supervisor supervisor;
+  private final CompletableFuture<Exit> decisive = new CompletableFuture<>();
+  private volatile boolean interrupted;
+  private volatile boolean over;
+
+  Job(Topology topology, int maxRestarts, Observer observer) {
+    this.topology = topology;
+    this.observer = observer;
+    this.cluster = ports.assign(topology.tasks());
+    RestartPolicy policy = RestartPolicy.onFailure(maxRestarts).when(topology::isDeath);
+    this.supervisor = new Supervisor(topology.tasks().size(), policy, new Events());
+  }
+
+  /**
+   * Runs the job and leaves no process behind.
+   *
+   * @return the exit that decided the job: the chief's, or that of a task that cannot go on
+   */
+  Exit run(Program program) {
+    try (ports) {
+      if (!topology.isSynchronous()) {
+        return supervise(program);
+      }
+      // Hosted here, the rendezvous outlives any worker.
+      try (var rendezvous = RendezvousServer.start(ports.claim(), Credentials.fromEnvironment())) {
+        return supervise(
+            program.withEnvironment(rendezvous.environment()).withEnvironment(bounds()));
+      }
+    }
+  }
+
+  /** Sends a task SIGKILL without waiting, and says whether it had a process. */
+  boolean kill(TaskId task) {
+    return supervisor.isActive(task) && supervisor.signal(task, Signal.KILL);
+  }
+
+  private Map<String, String> bounds() {
+    return Map.of(
+        "PACELINE_MIN_WORKERS", Integer.toString(topology.minWorkers()),
+        "PACELINE_MAX_WORKERS", Integer.toString(topology.workers()));
+  }
+
+  private Exit supervise(Program program) {
+    // Servers are sent the program's classes, exactly as on other machines.
+    Program server =
+        ServerMain.program(false)
+            .withClassPath(Installation.library())
+            .withJvmOptions(program.jvmOptions());
+    try (var _ = Interruption.runs(this::interrupt);
+        supervisor) {
+      for (TaskId task : topology.tasks()) {
+        Program role = topology.runsProgram(task) ? program : server;
+        supervisor.start(task, role.placedAt(cluster, task));
+      }
+      Exit exit = decisive.join();
+      Exit verdict = exit.code() == 0 && topology.isSynchronous() ? awaitOtherWorkers(exit) : exit;
+      over = true;
+      return verdict;
+    }
+  }
+
+  /**
+   * Another worker may have taken over as chief, and still be exporting. Its own failure fails the
+   * job; a death no longer does, since training is over.
+   */
+  private Exit awaitOtherWorkers(Exit chief) {
+    for (TaskId worker : topology.tasks()) {
+      Exit exit = supervisor.awaitEnd(worker);
+      if (exit.code() != 0 && !exit.bySignal() && exit.code() != Exit.PEER_LOST) {
+        return exit;
+      }
+    }
+    return chief;
+  }
+
+  private void interrupt() {
+    interrupted = true;
+    supervisor.terminate(GRACE);
+  }
+
+  private final class Events implements Supervisor.Listener {
+    @Override
+    public synchronized void started(TaskId task, long pid) {
+      if (!over) {
+        observer.started(task, pid, cluster.address(task));
+      }
+    }
+
+    @Override
+    public synchronized void output(OutputLine line) {
+      if (!over && !ServerMain.announcesServing(line)) {
+        observer.output(line);
+      }
+    }
+
+    @Override
+    public synchronized void exited(Exit exit, boolean restarting) {
+      if (over || interrupted) {
+        return;
+      }
+      if (topology.isDeath(exit)) {
+        observer.lost(exit, restarting);
+      }
+      boolean finishedItsPart = exit.code() == 0 && topology.runsProgram(exit.task());
+      if (!restarting && (!finishedItsPart || exit.task().equals(topology.chief()))) {
+        supervisor.stopRestarting();
+        decisive.complete(exit);
+      }
+    }
+  }
+}

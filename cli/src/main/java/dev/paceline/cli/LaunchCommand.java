@@ -1,0 +1,83 @@
+package dev.paceline.cli;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.launch.internal.Exit;
+import dev.paceline.launch.internal.OutputLine;
+import dev.paceline.launch.internal.Program;
+import java.util.Objects;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Option;
+
+@Command(
+    name = "launch",
+    sortOptions = false,
+    description = {
+      "Run a program on a cluster of processes on this machine.",
+      "Tasks that die are restarted, and the exit code is the chief's."
+    })
+final class LaunchCommand implements Callable<Integer>, Job.Observer {
+  @Option(names = "--workers", paramLabel = "N", description = "Workers (default: 2).")
+  int workers = 2;
+
+  @Option(
+      names = "--ps",
+      paramLabel = "N",
+      description = "Parameter servers. With none (the default), every worker runs the program.")
+  int parameterServers;
+
+  @Option(
+      names = "--min-workers",
+      paramLabel = "N",
+      description = "With --ps 0, the fewest workers that go on training (default: 1).")
+  @Nullable Integer minWorkers;
+
+  @Option(
+      names = "--max-restarts",
+      paramLabel = "N",
+      description = "How often in a row one task is restarted (default: 10).")
+  int maxRestarts = 10;
+
+  @Mixin ProgramOptions options = new ProgramOptions();
+
+  @Override
+  public Integer call() {
+    if (minWorkers != null && parameterServers > 0) {
+      throw new InvalidArgumentException("--min-workers is for synchronous jobs: use --ps 0");
+    }
+    Flags.checkRange("--max-restarts", maxRestarts, 0, Integer.MAX_VALUE);
+    Topology topology =
+        new Topology(workers, parameterServers, Objects.requireNonNullElse(minWorkers, 1));
+    Program program = options.prepare();
+
+    Exit exit = new Job(topology, maxRestarts, this).run(program);
+
+    if (topology.isDeath(exit)) {
+      // A server has no reason to exit, so even its 0 is a failure.
+      return Math.max(1, exit.code());
+    }
+    exit.reason().ifPresent(_ -> Main.say(exit.describe()));
+    return exit.code();
+  }
+
+  @Override
+  public void started(TaskId task, long pid, Address address) {
+    if (options.verbose) {
+      Main.say(task + " is process " + pid + " at " + address);
+    }
+  }
+
+  @Override
+  public void output(OutputLine line) {
+    line.echo();
+  }
+
+  @Override
+  public void lost(Exit exit, boolean restarting) {
+    Main.say(exit.describe() + (restarting ? "; restarting it" : "; not restarting it again"));
+  }
+}

@@ -1,0 +1,96 @@
+package dev.paceline.cli;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.PortRange;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.launch.internal.ChildMain;
+import dev.paceline.launch.internal.Exit;
+import java.util.function.Function;
+import picocli.CommandLine;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.ITypeConverter;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.ScopeType;
+import picocli.CommandLine.TypeConversionException;
+
+/** Parses the command line, and turns every expected failure into one line and an exit code. */
+@Command(
+    name = "paceline",
+    description = "Distributed training for the JVM that keeps going when machines die.",
+    synopsisSubcommandLabel = "COMMAND",
+    subcommands = {
+      DemoCommand.class,
+      LaunchCommand.class,
+      ServerCommand.class,
+      RunCommand.class,
+      ClasspathCommand.class,
+      BenchCommand.class
+    })
+public final class Main {
+  @Option(
+      names = {"-h", "--help"},
+      usageHelp = true,
+      scope = ScopeType.INHERIT,
+      description = "Show this help.")
+  boolean help;
+
+  @Option(names = "--version", versionHelp = true, description = "Show the version.")
+  boolean version;
+
+  private Main() {}
+
+  public static void main(String[] args) {
+    Logging.configureOwn();
+    CommandLine commands =
+        new CommandLine(new Main())
+            // A user's argument that starts with @ is not a file of more arguments.
+            .setExpandAtFiles(false)
+            .setStopAtPositional(true)
+            .setCaseInsensitiveEnumValuesAllowed(true)
+            .registerConverter(TaskId.class, converter(TaskId::parse))
+            .registerConverter(Address.class, converter(Address::parse))
+            .registerConverter(PortRange.class, converter(PortRange::parse))
+            .setParameterExceptionHandler((mistake, _) -> reportUsage(mistake))
+            .setExecutionExceptionHandler((failure, _, _) -> report(failure));
+    commands
+        .getCommandSpec()
+        .version("paceline " + Main.class.getPackage().getImplementationVersion());
+    if (args.length == 0) {
+      commands.usage(System.err);
+      System.exit(Exit.BAD_INPUT);
+    }
+    System.exit(commands.execute(args));
+  }
+
+  /** Prints one line on standard error. */
+  static void say(String message) {
+    System.err.println("paceline: " + message.replaceAll("\\s*\\R\\s*", " "));
+  }
+
+  private static int reportUsage(ParameterException mistake) {
+    String command = mistake.getCommandLine().getCommandSpec().qualifiedName();
+    say(mistake.getMessage() + " (see '" + command + " --help')");
+    return Exit.BAD_INPUT;
+  }
+
+  private static int report(Exception failure) throws Exception {
+    if (!(failure instanceof PacelineException)) {
+      throw failure;
+    }
+    say(ChildMain.oneLine(failure));
+    return ChildMain.exitCode(failure);
+  }
+
+  private static <T> ITypeConverter<T> converter(Function<String, T> parse) {
+    return text -> {
+      try {
+        return parse.apply(text);
+      } catch (InvalidArgumentException e) {
+        throw new TypeConversionException(e.getMessage());
+      }
+    };
+  }
+}

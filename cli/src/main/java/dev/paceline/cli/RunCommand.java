@@ -1,0 +1,21 @@
+package dev.paceline.cli;
+
+import java.util.concurrent.Callable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+
+@Command(
+    name = "run",
+    sortOptions = false,
+    description = {
+      "Run a program as one task of the cluster in TF_CONFIG.",
+      "Without TF_CONFIG it runs alone."
+    })
+final class RunCommand implements Callable<Integer> {
+  @Mixin ProgramOptions options = new ProgramOptions();
+
+  @Override
+  public Integer call() {
+    return Foreground.run(options.prepare(), 1);
+  }
+}

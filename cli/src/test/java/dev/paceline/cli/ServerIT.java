@@ -1,0 +1,81 @@
+package dev.paceline.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.paceline.cluster.ClusterResolver;
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.cluster.TfConfig;
+import dev.paceline.launch.internal.Ports;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class ServerIT {
+  private static final String PROGRAM =
+      """
+      import dev.paceline.Paceline;
+      import dev.paceline.ps.ParameterServerStrategy;
+
+      public class Edition {
+        static String describe() {
+          boolean examples = ClassLoader.getSystemResource("dev/paceline/examples") != null;
+          return "%s in " + ProcessHandle.current().pid() + (examples ? " with examples" : "");
+        }
+
+        public static void main(String[] args) {
+          try (var strategy = (ParameterServerStrategy) Paceline.strategy()) {
+            System.out.println(strategy.coordinator().schedule(() -> describe()).fetch());
+          }
+        }
+      }
+      """;
+
+  @TempDir Path folder;
+
+  @Test
+  void aSecondRunWithEditedCodeRunsTheNewCodeOnTheSameServers() throws Exception {
+    try (Ports ports = new Ports()) {
+      ClusterSpec cluster = ports.assign(List.of(TaskId.chief(), TaskId.worker(0), TaskId.ps(0)));
+      try (Command worker = placed(cluster, TaskId.worker(0), "server");
+          Command ps =
+              Command.start(
+                  folder, "server", "--task", "ps:0", "--address", cluster.address(TaskId.ps(0)))) {
+        for (String edition : List.of("first", "second")) {
+          Files.writeString(folder.resolve("Edition.java"), PROGRAM.formatted(edition));
+          try (Command run = placed(cluster, TaskId.chief(), "run", "Edition.java")) {
+            assertThat(run.exitsWith(0).out)
+                .containsExactly(edition + " in " + worker.handle().pid());
+          }
+        }
+
+        List<ProcessHandle> helpers = ps.handle().descendants().toList();
+        ps.handle().destroy();
+        assertThat(ps.exitsWith(143).err).isEmpty();
+        assertThat(ps.out).containsExactly("ps:0 is serving on " + cluster.address(TaskId.ps(0)));
+        Command.awaitGone(helpers);
+      }
+    }
+  }
+
+  @Test
+  void aBusyPortOrABrokenPlacementIsOneLine() throws Exception {
+    try (var busy = new ServerSocket(0, 1, InetAddress.ofLiteral("127.0.0.1"))) {
+      String address = "127.0.0.1:" + busy.getLocalPort();
+      Command.start(folder, "server", "--task", "ps:0", "--address", address)
+          .refuses("ps:0 cannot listen on " + address);
+    }
+    new Command(folder, Map.of("TF_CONFIG", "{\"cluster\": {\"ps\": 3}}"), Command.words("server"))
+        .refuses("TF_CONFIG cluster.ps");
+  }
+
+  private Command placed(ClusterSpec cluster, TaskId task, Object... arguments) throws Exception {
+    String config = TfConfig.of(ClusterResolver.of(cluster, task)).toJson();
+    return new Command(folder, Map.of("TF_CONFIG", config), Command.words(arguments));
+  }
+}
