@@ -156,6 +156,10 @@ public final class CollectiveGroup implements AutoCloseable {
     group.close();
   }
 
+  Communicator communicator() {
+    return communicator;
+  }
+
   private Tensor gathered(Operand operand) {
     Shape part = operand.shape();
     Shape whole = part.rank() == 0 ? Shape.of(size()) : part.withDim(0, size() * part.dim(0));

@@ -1,0 +1,169 @@
+package dev.paceline.collective;
+
+import dev.paceline.collective.internal.elastic.Buckets;
+import dev.paceline.collective.internal.elastic.Engine;
+import dev.paceline.collective.internal.elastic.Holding;
+import dev.paceline.collective.internal.elastic.Training;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.optim.Optimizer;
+import java.io.Serializable;
+import java.util.Comparator;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.TreeSet;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Synchronous training steps on an {@link ElasticGroup}. Each step's global batch is divided among
+ * whoever is alive, and its gradients are weighted by their denominators, so membership changes the
+ * speed but not the result, up to rounding. Each step is applied exactly once, whole or not at all.
+ */
+public final class ElasticLoop {
+  private static final Comparator<Holding> BY_NAME =
+      Comparator.comparing(holding -> holding.spec().name());
+
+  private final ElasticGroup group;
+  private final Engine engine;
+  private final boolean bfloat16;
+  private final Map<Holding, Optimizer> optimizers = new TreeMap<>(BY_NAME);
+  private final Set<Holding> averaged = new TreeSet<>(BY_NAME);
+  private double maxNorm = Double.POSITIVE_INFINITY;
+  private String label = "a loop";
+  private @Nullable Listener listener;
+  private @Nullable Buckets buckets;
+
+  /** Computes one worker's share of a step. It runs again if the step fails, so keep it pure. */
+  @FunctionalInterface
+  public interface Step {
+    void compute(Share share) throws Exception;
+  }
+
+  /** Hears of each step in order, on the chief. A new chief may repeat its predecessor's last. */
+  @FunctionalInterface
+  public interface Listener {
+    /**
+     * A step can no longer be lost. The variables hold exactly that step, or for a new chief's
+     * first report one more.
+     *
+     * @param stop ends the run on all workers. Where there are several, the next step is already
+     *     under way, and is still applied and reported
+     */
+    void confirmed(Report report, Runnable stop);
+  }
+
+  /** What some steps held, over all workers. */
+  public record Totals(long steps, long examples, double lossSum, double denominator)
+      implements Serializable {
+    /** No steps. */
+    public static final Totals ZERO = new Totals(0, 0, 0, 0);
+
+    /** These steps and the other ones. */
+    public Totals plus(Totals other) {
+      return new Totals(
+          steps + other.steps,
+          examples + other.examples,
+          lossSum + other.lossSum,
+          denominator + other.denominator);
+    }
+
+    /** The loss over its denominator. */
+    public double meanLoss() {
+      return lossSum / denominator;
+    }
+  }
+
+  /**
+   * One step.
+   *
+   * @param earlier the steps before it in the same run
+   */
+  public record Report(long step, Totals totals, Totals earlier) implements Serializable {}
+
+  /**
+   * What a run applied, counted in state that commits with each step.
+   *
+   * @param stopped whether the listener asked to stop
+   */
+  public record Result(Totals totals, boolean stopped) {}
+
+  ElasticLoop(ElasticGroup group, Engine engine, boolean bfloat16) {
+    this.group = group;
+    this.engine = engine;
+    this.bfloat16 = bfloat16;
+  }
+
+  /** Trains a variable. The optimizer's state stays with the variable, for later loops too. */
+  public ElasticLoop optimize(ElasticVariable variable, Optimizer optimizer) {
+    Holding holding = variable.holdingIn(group);
+    if (!holding.spec().dtype().isFloating() || averaged.contains(holding)) {
+      throw new InvalidArgumentException(variable + " takes no gradient");
+    }
+    optimizers.put(holding, optimizer);
+    return changed();
+  }
+
+  /** Lets steps update a running statistic: see {@link Share#updateStatistic}. */
+  public ElasticLoop average(ElasticVariable variable) {
+    Holding holding = variable.holdingIn(group);
+    if (optimizers.containsKey(holding)) {
+      throw new InvalidArgumentException(variable + " already has an optimizer");
+    }
+    averaged.add(holding);
+    return changed();
+  }
+
+  /** Scales each step's mean gradient down to this norm, taken over all variables, if need be. */
+  public ElasticLoop clipByGlobalNorm(double max) {
+    if (!(max > 0)) {
+      throw new InvalidArgumentException("a gradient's norm cannot be limited to " + max);
+    }
+    maxNorm = max;
+    return changed();
+  }
+
+  /** Sets the listener. One that throws fails the run. */
+  public ElasticLoop onStep(Listener stepListener) {
+    listener = stepListener;
+    return this;
+  }
+
+  /**
+   * Says in words what else all workers must agree on, such as the data and the seed. A worker
+   * whose words, steps, variables or optimizers differ from the group's is refused.
+   */
+  public ElasticLoop describedAs(String words) {
+    label = words;
+    return this;
+  }
+
+  /** Takes steps 0 to {@code steps - 1}. */
+  public Result run(long steps, Step step) {
+    return run(0, steps, step);
+  }
+
+  /**
+   * Takes steps {@code from} to {@code to - 1}, and returns when all are confirmed and reported.
+   *
+   * @throws dev.paceline.error.NonFiniteException if a step's update holds a NaN or an infinity;
+   *     none of that step is applied
+   * @throws dev.paceline.error.UnavailableException if the group stays below its minimum size, or
+   *     must change while the rendezvous is lost
+   * @throws dev.paceline.error.DataLossException if every worker that held the variables is gone
+   */
+  public Result run(long from, long to, Step step) {
+    if (from < 0 || to < from) {
+      throw new InvalidArgumentException("steps cannot run from " + from + " to " + to);
+    }
+    if (buckets == null) {
+      buckets = new Buckets(optimizers, averaged, maxNorm, bfloat16);
+    }
+    var setup = new Training.Setup(label, buckets, each -> each.holdingIn(group), listener);
+    return new Training(setup, from, to, step).runOn(engine);
+  }
+
+  private ElasticLoop changed() {
+    buckets = null;
+    return this;
+  }
+}

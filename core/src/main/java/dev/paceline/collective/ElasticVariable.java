@@ -1,0 +1,60 @@
+package dev.paceline.collective;
+
+import dev.paceline.collective.internal.elastic.Holding;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+
+/** A tensor of which every member of an {@link ElasticGroup} holds the same bits. */
+public final class ElasticVariable {
+  private final ElasticGroup group;
+  private final Holding holding;
+
+  ElasticVariable(ElasticGroup group, Holding holding) {
+    this.group = group;
+    this.holding = holding;
+  }
+
+  /** Its name within the group. */
+  public String name() {
+    return holding.spec().name();
+  }
+
+  /**
+   * Returns a copy of the value, with no traffic. A worker that is catching up sees the group's
+   * present value, which may be later than its place in the program.
+   *
+   * @throws dev.paceline.error.FailedPreconditionException if the others finished without this
+   *     worker, which is then not the chief
+   */
+  public Tensor read() {
+    group.checkHoldsState();
+    Holding.Spec spec = holding.spec();
+    MemorySegment copy = TensorMemory.allocate(spec.byteSize()).copyFrom(holding.value());
+    return TensorMemory.wrap(spec.dtype(), spec.shape(), copy);
+  }
+
+  /** Replaces the value. Allowed only inside {@link ElasticGroup#update}. */
+  public void assign(Tensor value) {
+    group.checkIsUpdating(this);
+    Holding.Spec spec = holding.spec();
+    if (value.dtype() != spec.dtype() || !value.shape().equals(spec.shape())) {
+      throw new InvalidArgumentException(
+          "%s cannot be assigned %s %s".formatted(this, value.dtype(), value.shape()));
+    }
+    holding.value().copyFrom(TensorMemory.bytes(value));
+  }
+
+  @Override
+  public String toString() {
+    return "variable " + holding.spec();
+  }
+
+  Holding holdingIn(ElasticGroup expected) {
+    if (group != expected) {
+      throw new InvalidArgumentException(this + " belongs to another strategy");
+    }
+    return holding;
+  }
+}

@@ -1,0 +1,242 @@
+package dev.paceline.collective;
+
+import dev.paceline.cluster.ClusterResolver;
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.collective.internal.Mesh;
+import dev.paceline.collective.internal.elastic.Engine;
+import dev.paceline.collective.internal.elastic.Rules;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.rendezvous.Rendezvous;
+import dev.paceline.strategy.Aggregation;
+import dev.paceline.strategy.PerReplica;
+import dev.paceline.strategy.ReduceOp;
+import dev.paceline.strategy.ReplicaFunction;
+import dev.paceline.strategy.Strategy;
+import dev.paceline.strategy.Variable;
+import dev.paceline.strategy.internal.Cell;
+import dev.paceline.strategy.internal.Replicas;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Incarnation;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Synchronous training: every worker runs the program and holds a copy of every variable.
+ *
+ * <p>Under {@code Trainer}, or through {@link #elastic()}, the job goes on when workers die, freeze
+ * or join. Used directly, through {@link #variable}, {@link #run} or {@link #group()}, it has a
+ * fixed size: the first such call waits for all of the cluster's workers, and a dead one is an
+ * {@link dev.paceline.error.UnavailableException} on the others, after which the job must restart.
+ *
+ * <p>All workers must make the same calls in the same order, from one thread at a time.
+ */
+public final class MultiWorkerMirroredStrategy implements Strategy {
+  /** Seated workers are all waiting to connect, so one that takes longer is out of reach. */
+  private static final int HEARTBEATS_TO_CONNECT = 3;
+
+  private final ClusterResolver resolver;
+  private final TaskId task;
+  private final CollectiveOptions links;
+  private final ElasticOptions bounds;
+  private final @Nullable Rendezvous rendezvous;
+  private final @Nullable RollCall rollCall;
+  private final Map<String, Cell> cells = new HashMap<>();
+
+  /** What {@link #close} has to close, newest first: the rendezvous may live in this process. */
+  private final Deque<Runnable> cleanUps = new ArrayDeque<>();
+
+  private @Nullable CollectiveGroup group;
+  private @Nullable Engine engine;
+  private @Nullable ElasticGroup elastic;
+  private int replicasPerWorker = 1;
+  private boolean closed;
+
+  private MultiWorkerMirroredStrategy(
+      ClusterResolver resolver, TaskId task, CollectiveOptions links, ElasticOptions bounds) {
+    this.resolver = resolver;
+    this.task = task;
+    this.links = links;
+    this.bounds = bounds;
+    if (resolver.cluster().isEmpty()) {
+      rendezvous = null;
+      rollCall = null;
+      return;
+    }
+    rendezvous = Rendezvous.find(resolver, links.joinTimeout());
+    cleanUps.push(rendezvous::close);
+    try {
+      rollCall = new RollCall(rendezvous, bounds.job(), task, links);
+    } catch (RuntimeException e) {
+      rendezvous.close();
+      throw e;
+    }
+  }
+
+  /** The strategy of a program without a cluster: one worker, and no sockets. */
+  public static MultiWorkerMirroredStrategy local() {
+    return connect(
+        ClusterResolver.of(ClusterSpec.empty()),
+        CollectiveOptions.defaults(),
+        ElasticOptions.defaults());
+  }
+
+  /** Connects with the default links, and the bounds that the environment sets. */
+  public static MultiWorkerMirroredStrategy connect(ClusterResolver resolver) {
+    return connect(resolver, CollectiveOptions.defaults(), ElasticOptions.fromEnvironment());
+  }
+
+  /**
+   * Returns once the job's {@linkplain Rendezvous#find rendezvous} is up, without waiting for other
+   * workers. An empty cluster gives the {@link #local()} strategy.
+   */
+  public static MultiWorkerMirroredStrategy connect(
+      ClusterResolver resolver, CollectiveOptions links, ElasticOptions bounds) {
+    TaskId task =
+        resolver.cluster().isEmpty()
+            ? TaskId.worker(0)
+            : resolver
+                .task()
+                .filter(resolver.cluster().ranked()::contains)
+                .orElseThrow(() -> outsider(resolver));
+    return new MultiWorkerMirroredStrategy(resolver, task, links, bounds);
+  }
+
+  /** This process's task. */
+  public TaskId task() {
+    return task;
+  }
+
+  /** The workers as a group that survives changes. {@code Trainer} uses the same one. */
+  public ElasticGroup elastic() {
+    checkOpen();
+    if (elastic == null) {
+      engine = rendezvous == null ? Engine.alone(task) : elasticEngine(rendezvous);
+      cleanUps.push(engine::close);
+      elastic = new ElasticGroup(engine, links.bfloat16OnTheWire());
+    }
+    return elastic;
+  }
+
+  /** All of the cluster's workers as a group of fixed size, which closes with this strategy. */
+  public CollectiveGroup group() {
+    checkOpen();
+    if (group == null) {
+      if (rollCall != null) {
+        rollCall.awaitAll(resolver.cluster().ranked());
+      }
+      group = CollectiveGroup.join(resolver, links);
+      cleanUps.push(group::close);
+    }
+    return group;
+  }
+
+  /** Every worker calls the initializer, and all take the value that the first worker got. */
+  @Override
+  public Variable variable(String name, Supplier<Tensor> initializer, Aggregation aggregation) {
+    checkOpen();
+    Replicas.requireOutside("create a variable");
+    Cell cell = cells.get(name);
+    if (cell != null) {
+      return new MirroredVariable(name, cell, aggregation);
+    }
+    Tensor initial = group().broadcast(initializer.get(), 0);
+    cell = new Cell(initial.dtype(), initial.shape());
+    Variable variable = new MirroredVariable(name, cell, aggregation);
+    variable.assign(initial);
+    cells.put(name, cell);
+    return variable;
+  }
+
+  /**
+   * Sets how many replicas {@link #run} has on each worker, which is 1 at first. Elastic steps have
+   * one share for each worker, whatever this says.
+   */
+  public MultiWorkerMirroredStrategy replicasPerWorker(int count) {
+    replicasPerWorker = Replicas.requireValidCount(count);
+    return this;
+  }
+
+  @Override
+  public int replicaCount() {
+    return replicasPerWorker * Math.max(1, resolver.cluster().ranked().size());
+  }
+
+  @Override
+  public <T extends @Nullable Object> PerReplica<T> run(ReplicaFunction<T> function) {
+    return replicas().run(function);
+  }
+
+  @Override
+  public Tensor reduce(ReduceOp op, PerReplica<Tensor> values) {
+    return replicas().reduce(op, localResults(values));
+  }
+
+  /**
+   * At first this is the cluster's chief, or else worker 0. In an elastic job the role passes on if
+   * that worker is lost, and a worker that comes late never takes it back.
+   */
+  @Override
+  public boolean isChief() {
+    if (engine != null && engine.hasStarted()) {
+      return engine.isChief();
+    }
+    return resolver.cluster().chief().map(task::equals).orElse(true);
+  }
+
+  /** Releases something when this strategy closes, such as the engine behind some variables. */
+  public void onClose(Runnable release) {
+    checkOpen();
+    cleanUps.push(release);
+  }
+
+  /** Leaves without waiting for the others, which can still finish what all have begun. */
+  @Override
+  public void close() {
+    closed = true;
+    while (!cleanUps.isEmpty()) {
+      cleanUps.pop().run();
+    }
+  }
+
+  private Replicas replicas() {
+    return new Replicas(replicasPerWorker, new GroupWorkers(group().communicator()));
+  }
+
+  private Engine elasticEngine(Rendezvous meeting) {
+    Rules rules =
+        new Rules(
+            resolver.cluster().ranked(),
+            bounds.minWorkers(),
+            bounds.maxWorkers(),
+            bounds.startWait(),
+            bounds.patience(),
+            links.heartbeatTimeout());
+    Mesh mesh =
+        Mesh.open(
+            task,
+            Incarnation.start(task).id(),
+            resolver.cluster().address(task).host(),
+            Credentials.fromEnvironment(),
+            links.withJoinTimeout(links.heartbeatTimeout().multipliedBy(HEARTBEATS_TO_CONNECT)));
+    return Engine.elastic(meeting, bounds.job(), mesh, rules);
+  }
+
+  private void checkOpen() {
+    if (closed) {
+      throw new FailedPreconditionException("the strategy is closed");
+    }
+  }
+
+  private static InvalidArgumentException outsider(ClusterResolver resolver) {
+    return new InvalidArgumentException(
+        "a mirrored job runs on the chief and the workers, but this process is "
+            + resolver.task().map(TaskId::toString).orElse("no task of the cluster"));
+  }
+}

@@ -1,0 +1,27 @@
+package dev.paceline.collective.internal.elastic;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.collective.internal.Member;
+import java.util.Set;
+
+/**
+ * A worker's request for a seat in the next generation. It stays in the rendezvous, under the
+ * worker's lease, so it also shows that the worker lives.
+ *
+ * @param after the latest generation that the worker knows. It takes no more part in that one
+ * @param rounds how many rounds its state holds, or {@link Generation#NO_STATE}
+ * @param unreachable whom it could not work with in that generation
+ */
+record Ballot(Member member, long after, long rounds, Set<TaskId> unreachable) {
+  Ballot {
+    unreachable = Set.copyOf(unreachable);
+  }
+
+  boolean holdsState() {
+    return rounds != Generation.NO_STATE;
+  }
+
+  boolean conflictsWith(Ballot other) {
+    return unreachable.contains(other.member.task()) || other.unreachable.contains(member.task());
+  }
+}

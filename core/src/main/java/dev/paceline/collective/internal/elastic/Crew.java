@@ -1,0 +1,36 @@
+package dev.paceline.collective.internal.elastic;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.collective.internal.Communicator;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Finds the workers that an {@link Engine} works with. See {@link Membership} for the calls. */
+interface Crew {
+  sealed interface Admission {}
+
+  /** The links of a new generation, which are now the caller's to close. */
+  record Seated(Communicator links, Generation generation) implements Admission {}
+
+  /** The run is over without this worker. The outcomes begin with the job's first run. */
+  record Missed(List<Outcome> outcomes) implements Admission {}
+
+  /** Blocks until this worker, whose program has come to that run, can go on. */
+  Admission await(int run);
+
+  void connected(long rounds);
+
+  void applied();
+
+  void leave(@Nullable TaskId blamed);
+
+  /** Never blocks: it is asked in every round. */
+  boolean wantsRegroup();
+
+  boolean holdsState();
+
+  boolean isChief();
+
+  /** Leaves the job, with the outcomes of the runs that this worker saw finish. */
+  void close(List<Outcome> outcomes);
+}

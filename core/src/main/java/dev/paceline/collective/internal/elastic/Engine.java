@@ -1,0 +1,217 @@
+package dev.paceline.collective.internal.elastic;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.collective.internal.Communicator;
+import dev.paceline.collective.internal.Mesh;
+import dev.paceline.error.AbortedException;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.DeadlineExceededException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.rendezvous.Rendezvous;
+import java.lang.foreign.MemorySegment;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Takes one worker through the runs of its program, whoever else comes and goes. Runs are numbered
+ * as the program makes them, so a newcomer, which starts from the top, gets the recorded outcome of
+ * each run that is over and takes part from the one that is open. For one thread at a time.
+ */
+public final class Engine implements AutoCloseable {
+  private static final Logger LOG = LoggerFactory.getLogger(Engine.class);
+
+  private final TaskId task;
+  private final Crew crew;
+  private final Holdings holdings = new Holdings();
+  private final Poll poll = new Poll();
+  private Journal journal = new Journal();
+  private @Nullable Communicator links;
+  private int runs;
+  private boolean isRunning;
+  private boolean hasStarted;
+  private boolean missedTheEnd;
+  private boolean hasLeft;
+
+  private Engine(TaskId task, Crew crew) {
+    this.task = task;
+    this.crew = crew;
+  }
+
+  /** An engine that nobody can join. */
+  public static Engine alone(TaskId task) {
+    return new Engine(task, new SoloCrew(task));
+  }
+
+  /** Takes over the mesh, but not the rendezvous. It asks for a seat at its first run. */
+  public static Engine elastic(Rendezvous rendezvous, String job, Mesh mesh, Rules rules) {
+    return new Engine(mesh.self().task(), new ElasticCrew(rendezvous, job, mesh, rules));
+  }
+
+  /** Whether a collective failed because of another worker or the way to it. */
+  static boolean isSurvivable(PacelineException failure) {
+    return failure instanceof UnavailableException
+        || failure instanceof DeadlineExceededException
+        || failure instanceof AbortedException;
+  }
+
+  /** A peer that aborted is within reach, so it is not to blame. */
+  static @Nullable TaskId blamed(PacelineException failure) {
+    return failure instanceof AbortedException ? null : (TaskId) failure.task().orElse(null);
+  }
+
+  public Holding declare(Holding.Spec spec, Supplier<MemorySegment> memory) {
+    return holdings.declare(spec, memory);
+  }
+
+  /** Whether this worker has made a run, and so knows the group. */
+  public boolean hasStarted() {
+    return hasStarted;
+  }
+
+  public boolean isChief() {
+    return crew.isChief();
+  }
+
+  /** Whether the caller is inside a run: in a step, a listener or the like. */
+  public boolean isRunning() {
+    return isRunning;
+  }
+
+  /** Throws if this worker's variables are not the job's. */
+  public void checkHoldsState() {
+    if (missedTheEnd) {
+      throw new FailedPreconditionException(
+          task + " has no weights, as the others finished without it; ask only if isChief()",
+          task,
+          null);
+    }
+  }
+
+  <P> Outcome run(SharedWork<P> work) {
+    if (hasLeft) {
+      throw new FailedPreconditionException(task + " has left the job");
+    }
+    if (isRunning) {
+      throw new FailedPreconditionException(
+          "cannot begin " + work.description() + " from inside another call of the group");
+    }
+    Run<P> run = new Run<>(work, task);
+    Outcome outcome = null;
+    isRunning = true;
+    hasStarted = true;
+    try {
+      outcome = complete(run, work, runs++);
+    } finally {
+      isRunning = false;
+      if (crew instanceof SoloCrew) {
+        // Nobody will ask what happened, and a run that broke off holds nobody up.
+        journal = new Journal();
+        runs = 0;
+      } else if (outcome == null) {
+        close();
+      }
+    }
+    return run.conclude(outcome);
+  }
+
+  @Override
+  public void close() {
+    if (!hasLeft) {
+      hasLeft = true;
+      // The links first, so that peers in a collective need not wait for the rendezvous.
+      disconnect();
+      crew.close(journal.outcomes);
+    }
+  }
+
+  private <P> Outcome complete(Run<P> run, SharedWork<P> work, int index) {
+    while (journal.outcomes.size() <= index) {
+      if (Thread.currentThread().isInterrupted()) {
+        throw new CancelledException(task + " was interrupted in " + work.description());
+      }
+      if (links != null) {
+        Communicator group = links;
+        surviving(() -> round(run, work, group));
+        continue;
+      }
+      switch (crew.await(index)) {
+        case Crew.Seated seated -> surviving(() -> takeSeat(seated));
+        case Crew.Missed missed -> {
+          missedTheEnd = !crew.holdsState();
+          return missed.outcomes().get(index);
+        }
+      }
+    }
+    return journal.outcomes.get(index);
+  }
+
+  private void surviving(Runnable collectives) {
+    try {
+      collectives.run();
+    } catch (PacelineException e) {
+      if (!isSurvivable(e) || crew instanceof SoloCrew) {
+        throw e;
+      }
+      disconnect();
+      crew.leave(blamed(e));
+      LOG.info("{} regroups: {}", task, e.getMessage());
+    }
+  }
+
+  private void takeSeat(Crew.Seated seated) {
+    Communicator group = seated.links();
+    Generation generation = seated.generation();
+    links = group;
+    if (generation.needsCopy()) {
+      boolean isBehind = generation.isBehind(group.rank());
+      Holdings.Delivery copy =
+          holdings.broadcast(group, generation.donor(), journal, true, isBehind);
+      if (isBehind) {
+        holdings.replaceWith(copy);
+        journal = (Journal) copy.header();
+      }
+    }
+    missedTheEnd = false;
+    crew.connected(journal.rounds);
+    if (group.rank() == 0 && !(crew instanceof SoloCrew)) {
+      LOG.info("{} leads {}, from round {}", task, generation, journal.rounds);
+    }
+  }
+
+  private <P> void round(Run<P> run, SharedWork<P> work, Communicator group) {
+    Run.Phase phase = Run.phase(journal);
+    Vote own = run.prepare(journal, group.rank(), group.size(), crew.wantsRegroup());
+    Vote agreed =
+        switch (phase) {
+          case OPEN -> open(run, work, group, own);
+          case WORK -> work.exchange(group, own);
+          case DRAIN, CLOSE -> poll.take(group, own);
+        };
+    run.commit(journal, agreed);
+    crew.applied();
+    if (agreed.regroup()) {
+      disconnect();
+      crew.leave(null);
+    }
+  }
+
+  /** Variables that were declared since the last run take the chief's values. */
+  private Vote open(Run<?> run, SharedWork<?> work, Communicator group, Vote own) {
+    Holdings.Delivery fresh = holdings.broadcast(group, 0, work.description(), false, true);
+    run.checkIsSameAs((String) fresh.header());
+    Vote agreed = poll.take(group, own);
+    holdings.accept(fresh);
+    return agreed;
+  }
+
+  private void disconnect() {
+    if (links != null) {
+      links.close();
+      links = null;
+    }
+  }
+}

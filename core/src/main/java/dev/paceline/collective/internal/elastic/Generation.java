@@ -1,0 +1,59 @@
+package dev.paceline.collective.internal.elastic;
+
+import dev.paceline.collective.internal.Member;
+import java.util.List;
+
+/**
+ * The workers that train together until one leaves or joins.
+ *
+ * @param number counts from 1, without gaps
+ * @param seats by rank. The first is the chief
+ */
+record Generation(long number, List<Seat> seats) {
+  /** Stands in for a count of rounds where a worker has no state that it may use. */
+  static final long NO_STATE = -1;
+
+  /** What precedes a job's first generation. */
+  static final Generation NONE = new Generation(0, List.of());
+
+  /** A member, and how many rounds its state held when it was seated. */
+  record Seat(Member member, long rounds) {}
+
+  Generation {
+    seats = List.copyOf(seats);
+  }
+
+  List<Member> members() {
+    return seats.stream().map(Seat::member).toList();
+  }
+
+  /** A member's rank, or -1. */
+  int rankOf(Member member) {
+    return members().indexOf(member);
+  }
+
+  /** The rank whose state all start from: the first of those that are furthest. */
+  int donor() {
+    int donor = 0;
+    for (int rank = 1; rank < seats.size(); rank++) {
+      if (seats.get(rank).rounds() > seats.get(donor).rounds()) {
+        donor = rank;
+      }
+    }
+    return donor;
+  }
+
+  /** Members of one generation that have applied equally many rounds hold the same bits. */
+  boolean isBehind(int rank) {
+    return seats.get(rank).rounds() < seats.get(donor()).rounds();
+  }
+
+  boolean needsCopy() {
+    return seats.stream().map(Seat::rounds).distinct().count() > 1;
+  }
+
+  @Override
+  public String toString() {
+    return "generation " + number + " " + seats.stream().map(seat -> seat.member().task()).toList();
+  }
+}

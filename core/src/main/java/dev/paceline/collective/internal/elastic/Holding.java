@@ -1,0 +1,118 @@
+package dev.paceline.collective.internal.elastic;
+
+import dev.paceline.optim.Optimizer;
+import dev.paceline.optim.internal.OptimizerState;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.io.Serializable;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Supplier;
+
+/** This worker's copy of one variable, with the state of each optimizer that has updated it. */
+public final class Holding {
+  /** What all copies of a variable have in common. */
+  public record Spec(String name, DType dtype, Shape shape) implements Serializable {
+    public long byteSize() {
+      return Math.multiplyExact(shape.size(), dtype.byteSize());
+    }
+
+    @Override
+    public String toString() {
+      return "'" + name + "' (" + dtype + " " + shape + ")";
+    }
+  }
+
+  /** All that a receiver must know to make room for a holding. */
+  record Label(Spec spec, List<Optimizer> optimizers, List<Long> updates) implements Serializable {
+    /** The sizes of the holding's {@link Holding#segments}. */
+    List<Long> segmentSizes() {
+      List<Long> sizes = new ArrayList<>(List.of(spec.byteSize()));
+      for (Optimizer optimizer : optimizers) {
+        for (MemorySegment slot :
+            OptimizerState.create(optimizer, spec.dtype(), 1).slots().values()) {
+          sizes.add(slot.byteSize() * spec.shape().size());
+        }
+      }
+      return sizes;
+    }
+  }
+
+  private record Trained(Optimizer optimizer, OptimizerState state) {}
+
+  private final Spec spec;
+  private final List<Trained> trained = new ArrayList<>(1);
+  private Supplier<MemorySegment> memory;
+
+  /** Whether the group has agreed on its value. Until then each worker has its own. */
+  boolean isShared;
+
+  Holding(Spec spec, Supplier<MemorySegment> memory) {
+    this.spec = spec;
+    this.memory = memory;
+  }
+
+  /** Allocates a holding of zeros, with the labelled counts of updates. */
+  static Holding allocate(Label label) {
+    MemorySegment value = TensorMemory.allocateNative(label.spec().byteSize());
+    Holding holding = new Holding(label.spec(), () -> value);
+    for (int i = 0; i < label.optimizers().size(); i++) {
+      holding.stateFor(label.optimizers().get(i)).setUpdates(label.updates().get(i));
+    }
+    return holding;
+  }
+
+  public Spec spec() {
+    return spec;
+  }
+
+  /** Ask again for each use: that is how an engine that lends the memory learns of changes. */
+  public MemorySegment value() {
+    return memory.get();
+  }
+
+  /** Allocates the state on first use. */
+  OptimizerState stateFor(Optimizer optimizer) {
+    for (Trained each : trained) {
+      if (each.state().serves(optimizer)) {
+        return each.state();
+      }
+    }
+    OptimizerState state = OptimizerState.create(optimizer, spec.dtype(), spec.shape().size());
+    trained.add(new Trained(optimizer, state));
+    return state;
+  }
+
+  Label label() {
+    return new Label(
+        spec,
+        trained.stream().map(Trained::optimizer).toList(),
+        trained.stream().map(each -> each.state().updates()).toList());
+  }
+
+  /** The value, then every optimizer's slots. */
+  List<MemorySegment> segments() {
+    List<MemorySegment> segments = new ArrayList<>(List.of(value()));
+    trained.forEach(each -> segments.addAll(each.state().slots().values()));
+    return segments;
+  }
+
+  /** Copies the other's value, and takes over its optimizer state. */
+  void become(Holding other) {
+    value().copyFrom(other.value());
+    trained.clear();
+    trained.addAll(other.trained);
+  }
+
+  void moveTo(Supplier<MemorySegment> target) {
+    target.get().copyFrom(value());
+    memory = target;
+  }
+
+  void forgetTraining() {
+    trained.clear();
+    isShared = false;
+  }
+}

@@ -1,0 +1,122 @@
+package dev.paceline.collective.internal.elastic;
+
+import com.google.protobuf.ByteString;
+import dev.paceline.collective.internal.Communicator;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.io.Serializable;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.function.Supplier;
+
+/**
+ * All of one worker's variables, and how they are copied to others. A newcomer may receive some
+ * that its program has not declared yet; they wait here until it does.
+ */
+final class Holdings {
+  private static final long PIECE_BYTES = 8 << 20;
+
+  private record Manifest(Serializable header, List<Holding.Label> labels)
+      implements Serializable {}
+
+  /**
+   * A copy that has arrived whole. Nothing is written in place while it travels, or a donor's death
+   * would take the receivers' state with it.
+   */
+  record Delivery(Serializable header, List<Holding> holdings) {}
+
+  private final Map<String, Holding> byName = new TreeMap<>();
+
+  /** Returns the variable, which holds what the memory holds unless it existed already. */
+  Holding declare(Holding.Spec spec, Supplier<MemorySegment> memory) {
+    if (spec.dtype() == DType.STRING) {
+      throw new InvalidArgumentException("variable '" + spec.name() + "' cannot hold strings");
+    }
+    MemorySegment offered = memory.get();
+    if (offered.byteSize() != spec.byteSize() || offered.isReadOnly()) {
+      throw new InvalidArgumentException(
+          "variable " + spec + " needs writable memory of " + spec.byteSize() + " bytes");
+    }
+    Holding known = byName.get(spec.name());
+    if (known == null) {
+      known = new Holding(spec, memory);
+      byName.put(spec.name(), known);
+    } else {
+      checkFit(known, spec);
+      known.moveTo(memory);
+    }
+    return known;
+  }
+
+  /**
+   * Broadcasts a header and those of the root's variables that are, or are not yet, shared.
+   *
+   * @param keep whether this rank wants the variables, or only helps to pass them on
+   */
+  Delivery broadcast(
+      Communicator group, int root, Serializable header, boolean shared, boolean keep) {
+    boolean isRoot = group.rank() == root;
+    List<Holding> sent = byName.values().stream().filter(each -> each.isShared == shared).toList();
+    ByteString parcel =
+        isRoot
+            ? Parcels.pack(new Manifest(header, sent.stream().map(Holding::label).toList()))
+            : ByteString.EMPTY;
+    Manifest manifest = Parcels.unpack(Parcels.broadcast(group, parcel, root), Manifest.class);
+    if (!isRoot && !keep) {
+      discard(group, root, manifest);
+      return new Delivery(manifest.header(), List.of());
+    }
+    List<Holding> holdings =
+        isRoot ? sent : manifest.labels().stream().map(Holding::allocate).toList();
+    for (Holding holding : holdings) {
+      for (MemorySegment segment : holding.segments()) {
+        for (long at = 0; at < segment.byteSize(); at += PIECE_BYTES) {
+          group.broadcast(
+              segment.asSlice(at, Math.min(PIECE_BYTES, segment.byteSize() - at)), root);
+        }
+      }
+    }
+    return new Delivery(manifest.header(), holdings);
+  }
+
+  /** Makes the delivered variables this worker's, as shared ones. */
+  void accept(Delivery delivery) {
+    for (Holding delivered : delivery.holdings()) {
+      Holding own = byName.computeIfAbsent(delivered.spec().name(), _ -> delivered);
+      if (own != delivered) {
+        checkFit(delivered, own.spec());
+        own.become(delivered);
+      }
+      own.isShared = true;
+    }
+  }
+
+  /** Like {@link #accept}, for a delivery of all that is shared. */
+  void replaceWith(Delivery delivery) {
+    byName.values().forEach(Holding::forgetTraining);
+    accept(delivery);
+  }
+
+  private static void discard(Communicator group, int root, Manifest manifest) {
+    List<Long> sizes = new ArrayList<>();
+    manifest.labels().forEach(label -> sizes.addAll(label.segmentSizes()));
+    long largest = sizes.stream().mapToLong(Long::longValue).max().orElse(0);
+    MemorySegment scratch = TensorMemory.allocateNative(Math.min(PIECE_BYTES, largest));
+    for (long size : sizes) {
+      for (long at = 0; at < size; at += PIECE_BYTES) {
+        group.broadcast(scratch.asSlice(0, Math.min(PIECE_BYTES, size - at)), root);
+      }
+    }
+  }
+
+  private static void checkFit(Holding existing, Holding.Spec wanted) {
+    if (!existing.spec().equals(wanted)) {
+      throw new InvalidArgumentException(
+          "variable " + wanted + " already exists in the job as " + existing.spec());
+    }
+  }
+}

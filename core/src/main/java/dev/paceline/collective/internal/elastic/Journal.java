@@ -1,0 +1,35 @@
+package dev.paceline.collective.internal.elastic;
+
+import java.io.Serializable;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Where the program stands. It changes only as a round commits, together with the variables, and is
+ * copied with them. Only {@link Run} writes it.
+ */
+final class Journal implements Serializable {
+  /** What a round has to tell the chief's listener. */
+  record Report(long round, Object content) implements Serializable {}
+
+  /** How many rounds are applied, over all runs. */
+  long rounds;
+
+  /** One for each finished run. A newcomer's program catches up by reading them. */
+  final List<Outcome> outcomes = new ArrayList<>();
+
+  /** What the open run is, or null between runs. */
+  @Nullable String description;
+
+  /** How far the open run's work has come. */
+  @Nullable Object progress;
+
+  /** How the open run will end, once its work is over. */
+  @Nullable Outcome ending;
+
+  /** The reports that the chief is not yet known to have delivered, oldest first. */
+  final Deque<Report> outbox = new ArrayDeque<>();
+}

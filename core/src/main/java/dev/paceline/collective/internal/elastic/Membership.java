@@ -1,0 +1,258 @@
+package dev.paceline.collective.internal.elastic;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.collective.internal.Member;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.transport.internal.Durations;
+import java.time.Duration;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Decides which generation one worker takes part in. Views and times go in, and actions come out.
+ *
+ * <p>Two rules keep a job on one history.
+ *
+ * <ol>
+ *   <li>A generation is replaced by compare-and-set, and seats only workers whose ballot names its
+ *       predecessor. So a member of generation n has seen n - 1, and left it for good.
+ *   <li>A worker that sees a generation without itself gives up its state. So all state in a
+ *       generation comes from members of the one before, which differ by at most one round.
+ * </ol>
+ *
+ * <p>Its driver passes every view to {@link #observe}. Between generations it carries out what
+ * {@link #next} says, again and again, until that is {@link Connect}. It then calls {@link
+ * #connected} once it has the donor's state, {@link #applied} after each round, and {@link #leave}
+ * when a collective fails or the group has voted to regroup.
+ */
+final class Membership {
+  private static final int MAX_BACKOFF_DOUBLINGS = 6;
+  private static final int MAX_FALSE_STARTS = 32;
+  private static final long NEVER = Long.MAX_VALUE;
+
+  sealed interface Action {}
+
+  /** Write this ballot under a live lease. */
+  record Announce(Ballot ballot) implements Action {}
+
+  /** Write this generation, if the latest still has that revision. */
+  record Propose(Generation generation, long revision) implements Action {}
+
+  /** Link up with the members, and copy the donor's state if the generation needs that. */
+  record Connect(Generation generation, int rank) implements Action {}
+
+  /** Ask again after the next view, or a little later. */
+  record Wait(String reason) implements Action {}
+
+  /** Others have finished the current run; its outcome is among these many published ones. */
+  record Finished(int runs) implements Action {}
+
+  record Fail(PacelineException error) implements Action {}
+
+  private enum Stage {
+    SEEKING,
+    SEATED,
+    CONNECTING,
+    WORKING
+  }
+
+  private final Member self;
+  private final Rules rules;
+  private View view;
+  private Generation generation = Generation.NONE;
+  private Stage stage = Stage.SEEKING;
+  private long rounds = Generation.NO_STATE;
+  private boolean madeProgress;
+  private Set<TaskId> unreachable = Set.of();
+
+  /** How often in a row this worker was left out after a generation that never got going. */
+  private int rebuffs;
+
+  /** How many generations in a row this worker tried with state in hand, and applied no round. */
+  private int falseStarts;
+
+  private boolean backsOff;
+  private long seekingSinceMillis = NEVER;
+  private long orphanedSinceMillis = NEVER;
+
+  Membership(Member self, Rules rules, View view) {
+    this.self = self;
+    this.rules = rules;
+    this.view = view;
+  }
+
+  /** Views may come late, twice or out of order. */
+  void observe(View seen) {
+    if (seen.revision() > view.revision()) {
+      view = seen;
+    }
+  }
+
+  /** What to do next, for a worker in no generation whose program has reached {@code run}. */
+  Action next(long nowMillis, int run) {
+    if (view.latest().number() > generation.number()) {
+      enter(view.latest());
+    }
+    if (view.finishedRuns() > run) {
+      seekingSinceMillis = NEVER;
+      return new Finished(view.finishedRuns());
+    }
+    if (stage == Stage.SEATED && trouble().isEmpty()) {
+      stage = Stage.CONNECTING;
+      return new Connect(generation, generation.rankOf(self));
+    }
+    stage = Stage.SEEKING;
+    seekingSinceMillis = Math.min(seekingSinceMillis, nowMillis);
+    Duration waited = Duration.ofMillis(nowMillis - seekingSinceMillis);
+    if (backsOff && view.isHealthy() && waited.compareTo(backoff()) < 0) {
+      return new Wait("the next try to reach " + generation);
+    }
+    Ballot ballot = new Ballot(self, generation.number(), rounds, unreachable);
+    if (!view.ballotOf(self).equals(Optional.of(ballot))) {
+      return new Announce(ballot);
+    }
+    if (generation.number() == 0) {
+      return found(waited);
+    }
+    return ballot.holdsState() ? succeed(ballot, waited) : awaitSeat(nowMillis);
+  }
+
+  /** The links are up, and this worker's state now holds this many rounds. */
+  void connected(long heldRounds) {
+    stage = Stage.WORKING;
+    rounds = heldRounds;
+  }
+
+  void applied() {
+    rounds++;
+    rebuffs = 0;
+    falseStarts = 0;
+    madeProgress = true;
+  }
+
+  /** This worker's links are closed. {@code blamed} is the peer whose link failed, if one did. */
+  void leave(@Nullable TaskId blamed) {
+    // One broken link is retried. Only a generation that cannot even start points to a partition.
+    unreachable = blamed == null || madeProgress ? Set.of() : Set.of(blamed);
+    falseStarts = madeProgress || !holdsState() ? 0 : falseStarts + 1;
+    stage = Stage.SEEKING;
+  }
+
+  /** Why this worker's generation is over, if so. Connecting it is then to be given up. */
+  Optional<String> trouble() {
+    if (view.latest().number() > generation.number()) {
+      return Optional.of(generation + " was replaced");
+    }
+    List<Member> busy = view.busy();
+    return generation.members().stream()
+        .filter(member -> !busy.contains(member))
+        .map(member -> member.task() + (view.ballotOf(member).isEmpty() ? " is gone" : " regroups"))
+        .findFirst();
+  }
+
+  /** Whether a newcomer waits for a free seat, or the rendezvous has given up on a member. */
+  boolean wantsRegroup() {
+    return trouble().isPresent()
+        || (generation.seats().size() < rules.maxWorkers() && !view.candidates().isEmpty());
+  }
+
+  boolean holdsState() {
+    return rounds != Generation.NO_STATE;
+  }
+
+  boolean isChief() {
+    return holdsState() && generation.rankOf(self) == 0;
+  }
+
+  private void enter(Generation latest) {
+    int rank = latest.rankOf(self);
+    backsOff = rank < 0 && generation.rankOf(self) >= 0 && !madeProgress;
+    rebuffs += backsOff ? 1 : 0;
+    generation = latest;
+    stage = rank < 0 ? Stage.SEEKING : Stage.SEATED;
+    rounds = rank < 0 ? Generation.NO_STATE : latest.seats().get(rank).rounds();
+    madeProgress = false;
+    unreachable = Set.of();
+    seekingSinceMillis = NEVER;
+    orphanedSinceMillis = NEVER;
+  }
+
+  /** Each try of a worker that cannot reach the others stalls them, so its tries grow rare. */
+  private Duration backoff() {
+    return rules.heartbeat().multipliedBy(1L << Math.min(rebuffs - 1, MAX_BACKOFF_DOUBLINGS));
+  }
+
+  private Action found(Duration waited) {
+    int present = view.candidates().size();
+    if (present < rules.minWorkers()) {
+      return awaitMinimum(waited);
+    }
+    if (present < Math.min(rules.tasks().size(), rules.maxWorkers())
+        && waited.compareTo(rules.startWait()) < 0) {
+      return new Wait(absent() + " to start");
+    }
+    return new Propose(Election.first(view, rules), view.latestRevision());
+  }
+
+  private Action succeed(Ballot ballot, Duration waited) {
+    if (falseStarts >= MAX_FALSE_STARTS) {
+      return new Fail(
+          new UnavailableException(
+              "the workers cannot reach each other: %s is the last of %d that failed to start"
+                  .formatted(generation, falseStarts),
+              unreachable.stream().findAny().orElse(null),
+              null));
+    }
+    Generation next = Election.next(view, ballot, rules);
+    boolean isLargeEnough = next.seats().size() >= rules.minWorkers();
+    if (!view.busy().isEmpty() && waited.compareTo(rules.patience()) < 0) {
+      return new Wait(view.busy().stream().map(Member::task).toList() + " to reach the next step");
+    }
+    return isLargeEnough ? new Propose(next, view.latestRevision()) : awaitMinimum(waited);
+  }
+
+  private Action awaitMinimum(Duration waited) {
+    List<TaskId> absent = absent();
+    String shortage =
+        "%d of at least %d workers are here%s"
+            .formatted(
+                view.candidates().size(),
+                rules.minWorkers(),
+                absent.isEmpty() ? "" : ", without " + absent);
+    if (waited.compareTo(rules.patience()) < 0) {
+      return new Wait("more workers: " + shortage);
+    }
+    return new Fail(
+        new UnavailableException(
+            "after " + Durations.text(rules.patience()) + " only " + shortage,
+            absent.isEmpty() ? null : absent.getFirst(),
+            null));
+  }
+
+  /** A spare waits for as long as the job lives. */
+  private Action awaitSeat(long nowMillis) {
+    if (!view.busy().isEmpty() || view.candidates().stream().anyMatch(Ballot::holdsState)) {
+      orphanedSinceMillis = NEVER;
+      return new Wait("a seat after " + generation);
+    }
+    // A holder that was only cut off or frozen gets one more time-out to come back.
+    orphanedSinceMillis = Math.min(orphanedSinceMillis, nowMillis);
+    if (nowMillis - orphanedSinceMillis < rules.heartbeat().toMillis()) {
+      return new Wait("a member of " + generation + " to come back");
+    }
+    return new Fail(
+        new DataLossException(
+            "the job's state is lost: no worker that held it in "
+                + generation
+                + " is alive, and there is no checkpoint"));
+  }
+
+  private List<TaskId> absent() {
+    List<TaskId> here = view.candidates().stream().map(ballot -> ballot.member().task()).toList();
+    return rules.tasks().stream().filter(task -> !here.contains(task)).toList();
+  }
+}

@@ -1,0 +1,76 @@
+package dev.paceline.collective.internal.elastic;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.util.Objects.requireNonNull;
+import static java.util.Objects.requireNonNullElse;
+
+import com.google.protobuf.ByteString;
+import dev.paceline.collective.internal.Communicator;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.remote.internal.Codec;
+import dev.paceline.remote.internal.Payload;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.UnaryOperator;
+import org.jspecify.annotations.Nullable;
+
+/** Sends objects, whose sizes only their senders know, through collectives. */
+final class Parcels {
+  private static final int MAX_BYTES = 1 << 30;
+
+  private Parcels() {}
+
+  static ByteString pack(@Nullable Object value) {
+    Payload payload = Codec.encode(value);
+    if (payload.size() > MAX_BYTES) {
+      throw new InvalidArgumentException(
+          "a value that workers exchange may have 1 GiB, not " + payload.size() + " bytes");
+    }
+    return ByteString.copyFrom(
+        payload.parts().stream()
+            .map(part -> ByteString.copyFrom(part.toArray(JAVA_BYTE)))
+            .toList());
+  }
+
+  static @Nullable Object unpack(ByteString parcel) {
+    ClassLoader loader =
+        requireNonNullElse(
+            Thread.currentThread().getContextClassLoader(), Parcels.class.getClassLoader());
+    return Codec.decode(Payload.of(parcel), loader, UnaryOperator.identity());
+  }
+
+  static <T> T unpack(ByteString parcel, Class<T> type) {
+    return type.cast(requireNonNull(unpack(parcel)));
+  }
+
+  /** Returns the root's parcel. The others' are ignored. */
+  static ByteString broadcast(Communicator group, ByteString parcel, int root) {
+    int[] size = {parcel.size()};
+    group.broadcast(MemorySegment.ofArray(size), root);
+    byte[] bytes = group.rank() == root ? parcel.toByteArray() : new byte[size[0]];
+    group.broadcast(MemorySegment.ofArray(bytes), root);
+    return ByteString.copyFrom(bytes);
+  }
+
+  /** Returns the parcels that are not empty, in the order of their ranks. */
+  static List<ByteString> gather(Communicator group, ByteString parcel) {
+    int[] sizes = new int[group.size()];
+    sizes[group.rank()] = parcel.size();
+    group.allGather(MemorySegment.ofArray(sizes));
+    long stride = Arrays.stream(sizes).max().orElseThrow();
+    MemorySegment all = TensorMemory.allocate(stride * sizes.length);
+    all.asSlice(stride * group.rank()).copyFrom(MemorySegment.ofArray(parcel.toByteArray()));
+    group.allGather(all);
+    List<ByteString> parcels = new ArrayList<>();
+    for (int rank = 0; rank < sizes.length; rank++) {
+      if (sizes[rank] > 0) {
+        parcels.add(
+            ByteString.copyFrom(all.asSlice(stride * rank, sizes[rank]).toArray(JAVA_BYTE)));
+      }
+    }
+    return parcels;
+  }
+}

@@ -1,0 +1,74 @@
+package dev.paceline.collective.internal.elastic;
+
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
+
+import com.google.protobuf.ByteString;
+import com.google.protobuf.InvalidProtocolBufferException;
+import dev.paceline.collective.internal.Communicator;
+import dev.paceline.collective.internal.Operand;
+import dev.paceline.error.DataLossException;
+import dev.paceline.strategy.ReduceOp;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.internal.TensorMemory;
+import dev.paceline.transport.internal.wire.Failure;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.stream.Stream;
+
+/**
+ * One all-reduce that adds up the members' votes, some numbers that need float64, and buckets.
+ *
+ * <pre>| stop | regroup | failed | numbers ... |   | bucket |   | bucket |</pre>
+ */
+final class Poll {
+  private static final int STOP = 0;
+  private static final int REGROUP = 1;
+  private static final int FAILED = 2;
+  private static final int VOTES = 3;
+
+  private final MemorySegment tally;
+  private final List<Operand> operands;
+  private final boolean bfloat16;
+
+  /** A poll of votes alone. */
+  Poll() {
+    this(0, List.of(), false);
+  }
+
+  Poll(long numbers, List<Operand> buckets, boolean bfloat16) {
+    this.tally = TensorMemory.allocateNative((VOTES + numbers) * Double.BYTES);
+    this.operands =
+        Stream.concat(Stream.of(Operand.of(tally, DType.FLOAT64)), buckets.stream()).toList();
+    this.bfloat16 = bfloat16;
+  }
+
+  MemorySegment numbers() {
+    return tally.asSlice(VOTES * Double.BYTES);
+  }
+
+  /** Returns what the members asked for. Of several failures, the lowest rank's carries. */
+  Vote take(Communicator group, Vote own) {
+    Failure failure = own.failure();
+    tally.setAtIndex(JAVA_DOUBLE, STOP, own.stop() ? 1 : 0);
+    tally.setAtIndex(JAVA_DOUBLE, REGROUP, own.regroup() ? 1 : 0);
+    tally.setAtIndex(JAVA_DOUBLE, FAILED, failure != null ? 1 : 0);
+    group.allReduce(operands, ReduceOp.SUM, bfloat16);
+    if (carried(FAILED)) {
+      ByteString parcel = failure == null ? ByteString.EMPTY : failure.toByteString();
+      failure = parse(Parcels.gather(group, parcel).getFirst());
+    }
+    return new Vote(carried(STOP), carried(REGROUP), failure);
+  }
+
+  private boolean carried(int question) {
+    return tally.getAtIndex(JAVA_DOUBLE, question) > 0;
+  }
+
+  private static Failure parse(ByteString parcel) {
+    try {
+      return Failure.parseFrom(parcel);
+    } catch (InvalidProtocolBufferException e) {
+      throw new DataLossException("another worker's error arrived damaged", e);
+    }
+  }
+}

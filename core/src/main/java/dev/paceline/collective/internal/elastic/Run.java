@@ -1,0 +1,213 @@
+package dev.paceline.collective.internal.elastic;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.FunctionFailedException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.transport.internal.Failures;
+import dev.paceline.transport.internal.wire.Failure;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Step agreement: takes one worker through one call of the program, such as a loop of steps, as a
+ * series of rounds. A round is {@link #prepare}, an exchange among all members, and {@link #commit}
+ * if the exchange succeeded here. It may have failed elsewhere; then the next generation either
+ * copies this worker's state or, without this worker, does the round again.
+ *
+ * <p>An exchange succeeds only if every member entered it. So the success of round n proves that
+ *
+ * <ul>
+ *   <li>all members applied round n - 1, which is thereby <em>confirmed</em>: no generation can
+ *       lose it, and the chief may report it;
+ *   <li>the chief reported round n - 2, so that its successor need not.
+ * </ul>
+ */
+final class Run<P> {
+  enum Phase {
+    /** Agrees on what the run is. */
+    OPEN,
+    WORK,
+    /** Confirms and reports the last of the work. */
+    DRAIN,
+    /** Confirms the ending, which nothing can change any more. */
+    CLOSE
+  }
+
+  private final Work<P> work;
+  private final TaskId self;
+  private boolean isChief;
+  private long deliveredThrough = -1;
+  private boolean wantsStop;
+  private @Nullable Thrown byListener;
+  private @Nullable Thrown byWork;
+
+  private record Thrown(RuntimeException error, Failure encoded) {}
+
+  Run(Work<P> work, TaskId self) {
+    this.work = work;
+    this.self = self;
+  }
+
+  static Phase phase(Journal journal) {
+    if (journal.description == null) {
+      return Phase.OPEN;
+    }
+    if (journal.ending == null) {
+      return Phase.WORK;
+    }
+    return journal.outbox.isEmpty() ? Phase.CLOSE : Phase.DRAIN;
+  }
+
+  /** Does this member's part of the next round, and returns its vote. */
+  Vote prepare(Journal journal, int rank, int size, boolean regroup) {
+    Phase phase = phase(journal);
+    if (phase == Phase.OPEN || phase == Phase.CLOSE) {
+      // Workers leave a closed run for their own code, where they would keep a regrouping waiting.
+      return new Vote(false, regroup && phase == Phase.OPEN, null);
+    }
+    checkIsSameAs(requireNonNull(journal.description));
+    isChief = rank == 0;
+    // A sole member needs nobody's confirmation.
+    deliverThrough(journal, journal.rounds - (size == 1 ? 1 : 2));
+    if (phase == Phase.DRAIN || wantsStop || byListener != null) {
+      return new Vote(wantsStop, regroup, byListener == null ? null : byListener.encoded());
+    }
+    try {
+      work.compute(progress(journal), rank, size);
+      return new Vote(false, regroup, null);
+    } catch (Exception e) {
+      byWork = caught(e);
+      return new Vote(false, regroup, byWork.encoded());
+    }
+  }
+
+  /** Applies a round whose exchange succeeded here. */
+  void commit(Journal journal, Vote agreed) {
+    long round = journal.rounds;
+    // Before this round is applied, so that a listener sees the weights that its report is about.
+    deliverThrough(journal, round - 1);
+    switch (phase(journal)) {
+      case OPEN -> {
+        journal.description = work.description();
+        advance(journal, work.start());
+      }
+      case WORK -> {
+        if (agreed.stop() || agreed.failure() != null) {
+          end(journal, agreed.stop(), agreed.failure());
+        } else {
+          apply(journal);
+        }
+      }
+      case DRAIN -> end(journal, agreed.stop(), agreed.failure());
+      case CLOSE -> close(journal);
+    }
+    journal.outbox.removeIf(report -> report.round() <= round - 2);
+    journal.rounds++;
+  }
+
+  /** Returns the outcome of this run, or throws its error: the original, where it arose. */
+  Outcome conclude(Outcome outcome) {
+    if (outcome.fingerprint() != work.description().hashCode()) {
+      throw differs("something else");
+    }
+    Failure failure = outcome.failure();
+    if (failure == null) {
+      return outcome;
+    }
+    Thrown thrown = byListener != null ? byListener : byWork;
+    throw thrown != null && thrown.encoded().equals(failure)
+        ? thrown.error()
+        : Failures.decode(failure);
+  }
+
+  void checkIsSameAs(String description) {
+    if (!description.equals(work.description())) {
+      throw differs(description);
+    }
+  }
+
+  private void apply(Journal journal) {
+    switch (work.apply(progress(journal))) {
+      case Work.Advanced<P>(P progress, Object report) -> {
+        if (report != null) {
+          journal.outbox.add(new Journal.Report(journal.rounds, report));
+        }
+        advance(journal, progress);
+      }
+      case Work.Refused<P>(RuntimeException error) -> {
+        byWork = caught(error);
+        end(journal, false, byWork.encoded());
+      }
+    }
+  }
+
+  private void advance(Journal journal, P progress) {
+    journal.progress = progress;
+    if (work.isDone(progress)) {
+      end(journal, false, null);
+    }
+  }
+
+  private void end(Journal journal, boolean stop, @Nullable Failure failure) {
+    Outcome earlier = journal.ending;
+    journal.ending =
+        new Outcome(
+            work.description().hashCode(),
+            work.result(progress(journal)),
+            stop || (earlier != null && earlier.stopped()),
+            earlier != null && earlier.failure() != null ? earlier.failure() : failure);
+  }
+
+  private static void close(Journal journal) {
+    journal.outcomes.add(requireNonNull(journal.ending));
+    journal.description = null;
+    journal.progress = null;
+    journal.ending = null;
+  }
+
+  private void deliverThrough(Journal journal, long round) {
+    for (Journal.Report report : journal.outbox) {
+      if (isChief
+          && byListener == null
+          && report.round() > deliveredThrough
+          && report.round() <= round) {
+        deliveredThrough = report.round();
+        try {
+          work.deliver(report.content(), () -> wantsStop = true);
+        } catch (RuntimeException e) {
+          byListener = caught(e);
+        }
+      }
+    }
+  }
+
+  /** An interrupt concerns this worker alone, which leaves. Any other error fails the run. */
+  private Thrown caught(Exception e) {
+    if (e instanceof InterruptedException || Thread.currentThread().isInterrupted()) {
+      Thread.currentThread().interrupt();
+      throw new CancelledException(self + " was interrupted", e);
+    }
+    PacelineException shared =
+        e instanceof PacelineException own
+            ? own
+            : new FunctionFailedException("a function failed on " + self + ": " + e, self, e);
+    return new Thrown(
+        e instanceof RuntimeException unchecked ? unchecked : shared, Failures.encode(shared));
+  }
+
+  private PacelineException differs(String theirs) {
+    return new FailedPreconditionException(
+        "%s runs another program than the group: it has come to %s, and the group to %s"
+            .formatted(self, work.description(), theirs),
+        self,
+        null);
+  }
+
+  @SuppressWarnings("unchecked") // The descriptions match, so the same kind of work wrote it.
+  private P progress(Journal journal) {
+    return (P) requireNonNull(journal.progress);
+  }
+}

@@ -1,0 +1,43 @@
+package dev.paceline.collective.internal.elastic;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.collective.internal.Communicator;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** The crew of a program without a cluster. */
+record SoloCrew(TaskId task) implements Crew {
+  @Override
+  public Admission await(int run) {
+    Communicator links = Communicator.alone(task);
+    return new Seated(
+        links, new Generation(1, List.of(new Generation.Seat(links.members().getFirst(), 0))));
+  }
+
+  @Override
+  public void connected(long rounds) {}
+
+  @Override
+  public void applied() {}
+
+  @Override
+  public void leave(@Nullable TaskId blamed) {}
+
+  @Override
+  public boolean wantsRegroup() {
+    return false;
+  }
+
+  @Override
+  public boolean holdsState() {
+    return true;
+  }
+
+  @Override
+  public boolean isChief() {
+    return true;
+  }
+
+  @Override
+  public void close(List<Outcome> outcomes) {}
+}

@@ -1,0 +1,159 @@
+package dev.paceline.collective.internal.elastic;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.collective.ElasticLoop;
+import dev.paceline.collective.ElasticLoop.Report;
+import dev.paceline.collective.ElasticLoop.Totals;
+import dev.paceline.collective.ElasticVariable;
+import dev.paceline.collective.Share;
+import dev.paceline.collective.internal.Communicator;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.NonFiniteException;
+import dev.paceline.tensor.Tensor;
+import java.util.Optional;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/** A stretch of training steps, one in each round. */
+public final class Training implements SharedWork<Totals> {
+  /** What stays the same for all stretches of a loop. */
+  public record Setup(
+      String label,
+      Buckets buckets,
+      Function<ElasticVariable, Holding> holdings,
+      ElasticLoop.@Nullable Listener listener) {}
+
+  private final Setup setup;
+  private final Buckets buckets;
+  private final long from;
+  private final long to;
+  private final ElasticLoop.Step step;
+  private final String description;
+
+  public Training(Setup setup, long from, long to, ElasticLoop.Step step) {
+    this.setup = setup;
+    this.buckets = setup.buckets();
+    this.from = from;
+    this.to = to;
+    this.step = step;
+    // A large model's full description would drown the error that quotes it.
+    this.description =
+        "steps %d to %d of %s (variables and optimizers %08x)"
+            .formatted(from, to, setup.label(), buckets.description().hashCode());
+  }
+
+  public ElasticLoop.Result runOn(Engine engine) {
+    Outcome outcome = engine.run(this);
+    return new ElasticLoop.Result((Totals) requireNonNull(outcome.value()), outcome.stopped());
+  }
+
+  @Override
+  public String description() {
+    return description;
+  }
+
+  @Override
+  public Totals start() {
+    buckets.allocateOptimizerState();
+    return Totals.ZERO;
+  }
+
+  @Override
+  public boolean isDone(Totals totals) {
+    return from + totals.steps() == to;
+  }
+
+  @Override
+  public void compute(Totals totals, int rank, int size) throws Exception {
+    OpenShare share = new OpenShare(from + totals.steps(), rank, size);
+    buckets.clear();
+    try {
+      step.compute(share);
+    } finally {
+      share.isOpen = false;
+    }
+    buckets.seal();
+  }
+
+  @Override
+  public Vote exchange(Communicator group, Vote own) {
+    return buckets.exchange(group, own);
+  }
+
+  @Override
+  public Effect<Totals> apply(Totals before) {
+    long index = from + before.steps();
+    Totals ofStep = buckets.totals();
+    Optional<Holding> spoiled = buckets.apply();
+    if (spoiled.isPresent()) {
+      return new Refused<>(
+          new NonFiniteException(
+              "step %d was not applied: its update of '%s' holds NaN or infinity"
+                  .formatted(index + 1, spoiled.get().spec().name())));
+    }
+    return new Advanced<>(before.plus(ofStep), new Report(index, ofStep, before));
+  }
+
+  @Override
+  public Object result(Totals totals) {
+    return totals;
+  }
+
+  @Override
+  public void deliver(Object report, Runnable stop) {
+    if (setup.listener() != null) {
+      setup.listener().confirmed((Report) report, stop);
+    }
+  }
+
+  private final class OpenShare implements Share {
+    private final long index;
+    private final int part;
+    private final int parts;
+    private boolean isOpen = true;
+
+    OpenShare(long index, int part, int parts) {
+      this.index = index;
+      this.part = part;
+      this.parts = parts;
+    }
+
+    @Override
+    public long step() {
+      return index;
+    }
+
+    @Override
+    public int part() {
+      return part;
+    }
+
+    @Override
+    public int parts() {
+      return parts;
+    }
+
+    @Override
+    public void addLoss(double sum, double denominator, long examples) {
+      open().addLoss(sum, denominator, examples);
+    }
+
+    @Override
+    public void addGradient(ElasticVariable variable, Tensor gradient) {
+      open().addGradient(setup.holdings().apply(variable), gradient);
+    }
+
+    @Override
+    public void updateStatistic(ElasticVariable variable, double keep, Tensor addend) {
+      open().updateStatistic(setup.holdings().apply(variable), keep, addend);
+    }
+
+    private Buckets open() {
+      if (!isOpen) {
+        throw new FailedPreconditionException("the share of step " + index + " is already sent");
+      }
+      return buckets;
+    }
+  }
+}

@@ -1,0 +1,14 @@
+package dev.paceline.collective.internal.elastic;
+
+import dev.paceline.transport.internal.wire.Failure;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What a member asks of a round, or what all of them asked: any one member's wish carries. It
+ * travels with the round's data, so a decision reaches everybody at the same round.
+ *
+ * @param stop end the run without applying this round's work
+ * @param regroup form a new generation after this round
+ * @param failure end the run with this error, without applying this round's work
+ */
+record Vote(boolean stop, boolean regroup, @Nullable Failure failure) {}

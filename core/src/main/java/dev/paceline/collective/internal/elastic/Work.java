@@ -1,0 +1,38 @@
+package dev.paceline.collective.internal.elastic;
+
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What a {@link Run} does in its rounds. Each member has its own instance.
+ *
+ * @param <P> how far it has come: an immutable value that can be shipped
+ */
+interface Work<P> {
+  /** The effect of a round. */
+  sealed interface Effect<P> {}
+
+  /** The state has changed. {@code report} is for the chief's listener. */
+  record Advanced<P>(P progress, @Nullable Object report) implements Effect<P> {}
+
+  /** Nothing has changed, and the run fails. */
+  record Refused<P>(RuntimeException error) implements Effect<P> {}
+
+  /** Says what the work is, in words that are equal on workers that run the same program. */
+  String description();
+
+  /** Readies the shared state, as the run opens. A worker that joins later does not call it. */
+  P start();
+
+  boolean isDone(P progress);
+
+  /** Computes this member's share of the next round. It changes no shared state. */
+  void compute(P progress, int rank, int size) throws Exception;
+
+  /** Applies what the members computed together, with the same result on each. */
+  Effect<P> apply(P progress);
+
+  @Nullable Object result(P progress);
+
+  /** Tells the listener of a round that can no longer be undone. */
+  default void deliver(Object report, Runnable stop) {}
+}

@@ -1,0 +1,12 @@
+/**
+ * The machinery of elastic training, which is not public API.
+ *
+ * <p>Two state machines make every decision, without I/O, threads or clocks: {@link
+ * dev.paceline.collective.internal.elastic.Membership} says who works together, and {@link
+ * dev.paceline.collective.internal.elastic.Run} says what they apply and report. {@link
+ * dev.paceline.collective.internal.elastic.Engine} drives both.
+ */
+@NullMarked
+package dev.paceline.collective.internal.elastic;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,391 @@
+package dev.paceline.collective.internal.elastic;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.collective.internal.Member;
+import dev.paceline.collective.internal.elastic.Simulation.Sabotage;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.PacelineException;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+
+/**
+ * One process: the real {@link Membership} and {@link Run}, driven as {@link Engine} drives them.
+ * In place of weights it holds the list of the updates that it has applied.
+ */
+final class SimulatedWorker {
+  /** A step, and who computed it: doing a step again in another generation gives other bits. */
+  record Update(long step, Generation generation) {}
+
+  private enum Status {
+    ALIVE,
+    CRASHED,
+    LOST_STATE,
+    DONE
+  }
+
+  /** What a member brings to a collective. The state is a donor's. */
+  private record Entry(Vote vote, long step, Journal journal, List<Update> weights) {}
+
+  private record Collective(long generation, int index) {}
+
+  final Member self;
+  final List<Outcome> outcomes = new ArrayList<>();
+  List<Update> weights = new ArrayList<>();
+  Journal journal = new Journal();
+  Membership membership;
+
+  /** Set while this worker has the state of a generation whose links it holds. */
+  Generation working;
+
+  private final Simulation world;
+  private final Map<Collective, Entry> entered = new HashMap<>();
+  private Status status = Status.ALIVE;
+  private long frozenUntil;
+  private Run<Long> run;
+  private Generation linked;
+  private long lastLinked;
+  private int collectives;
+  private boolean linkIsBroken;
+  private long computedStep;
+  private Membership.Action lastAction;
+
+  SimulatedWorker(Simulation world, TaskId task, long incarnation) {
+    this.world = world;
+    this.self = new Member(task, incarnation, Address.loopback(1));
+  }
+
+  void start() {
+    call(
+        () -> {
+          membership = new Membership(self, world.rules, world.view());
+          beginRun();
+        });
+  }
+
+  boolean isAlive() {
+    return status == Status.ALIVE;
+  }
+
+  boolean isRunning() {
+    return isAlive() && world.now >= frozenUntil;
+  }
+
+  boolean endedForGood() {
+    return status == Status.DONE || status == Status.LOST_STATE;
+  }
+
+  boolean isDone() {
+    return status == Status.DONE;
+  }
+
+  void crash() {
+    world.count(isDonating() ? "donor died" : "crash");
+    status = Status.CRASHED;
+    working = null;
+    world.restartLater(self.task());
+  }
+
+  void freeze(long length) {
+    world.count("freeze");
+    frozenUntil = world.now + length;
+  }
+
+  /** Fails the collective in progress here, although the others may finish it. */
+  void breakLink() {
+    linkIsBroken = linked != null;
+  }
+
+  void hear(View view) {
+    if (membership != null) {
+      call(() -> membership.observe(view));
+    }
+  }
+
+  @Override
+  public String toString() {
+    return "%s#%d (%s, round %d, after %s)"
+        .formatted(self.task(), self.incarnation(), status, journal.rounds, lastAction);
+  }
+
+  private boolean isDonating() {
+    return linked != null
+        && working == null
+        && linked.needsCopy()
+        && linked.rankOf(self) == linked.donor();
+  }
+
+  /** Continues after a delay, and after any freeze. */
+  private void then(long delay, Runnable next) {
+    world.after(
+        delay,
+        () -> {
+          if (isRunning()) {
+            next.run();
+          } else if (isAlive()) {
+            then(frozenUntil - world.now, next);
+          }
+        });
+  }
+
+  /** Continues once the rendezvous is within reach. */
+  private void call(Runnable next) {
+    then(world.reachesRendezvous(self) ? world.delay() : 100, () -> attempt(next));
+  }
+
+  private void attempt(Runnable next) {
+    if (world.reachesRendezvous(self)) {
+      next.run();
+    } else {
+      call(next);
+    }
+  }
+
+  private void beginRun() {
+    if (outcomes.size() == world.runs) {
+      // The last action, which on a chief may be long.
+      then(world.random.nextInt(8) == 0 ? 5 * Simulation.HEARTBEAT : 1, () -> exit(Status.DONE));
+    } else {
+      run = new Run<>(new Steps((long) outcomes.size() * world.stepsPerRun), self.task());
+      proceed();
+    }
+  }
+
+  private void proceed() {
+    if (journal.outcomes.size() > outcomes.size()) {
+      endRun(journal.outcomes);
+    } else if (linked == null) {
+      seek();
+    } else {
+      round();
+    }
+  }
+
+  private void endRun(List<Outcome> known) {
+    outcomes.add(run.conclude(known.get(outcomes.size())));
+    world.invariants.checkReturn(this);
+    then(world.delay(), this::beginRun);
+  }
+
+  private void exit(Status end) {
+    unlink();
+    call(
+        () -> {
+          world.publish(journal.outcomes);
+          status = end;
+          if (end == Status.CRASHED) {
+            world.restartLater(self.task());
+          }
+        });
+  }
+
+  private void seek() {
+    boolean heldState = membership.holdsState();
+    Membership.Action action = membership.next(world.now, outcomes.size());
+    if (heldState && !membership.holdsState()) {
+      world.count("stale member gave up its state");
+    }
+    lastAction = action;
+    switch (action) {
+      case Membership.Announce(Ballot ballot) -> write(() -> world.announce(ballot));
+      case Membership.Propose(Generation next, long revision) ->
+          write(() -> world.propose(next, revision));
+      case Membership.Connect(Generation generation, int _) -> connect(generation);
+      case Membership.Wait(String reason) -> {
+        if (reason.startsWith("more workers")) {
+          world.count("waited for the minimum");
+        }
+        then(1 + world.random.nextInt(400), this::seek);
+      }
+      case Membership.Finished _ -> {
+        world.count(membership.holdsState() ? "missed the closing round" : "came after the end");
+        call(() -> endRun(world.published()));
+      }
+      case Membership.Fail(PacelineException error) -> {
+        world.invariants.checkFailure(this, error);
+        exit(error instanceof DataLossException ? Status.LOST_STATE : Status.CRASHED);
+      }
+    }
+  }
+
+  private void write(Runnable request) {
+    call(
+        () -> {
+          request.run();
+          call(
+              () -> {
+                membership.observe(world.view());
+                seek();
+              });
+        });
+  }
+
+  private void connect(Generation generation) {
+    linked = generation;
+    lastLinked = generation.number();
+    collectives = 0;
+    int rank = generation.rankOf(self);
+    exchange(
+        new Entry(null, -1, copy(journal), List.copyOf(weights)),
+        entries -> {
+          if (generation.isBehind(rank)) {
+            boolean lags = generation.seats().get(rank).rounds() != Generation.NO_STATE;
+            world.count(lags ? "laggard copied" : "newcomer copied");
+            Entry donor = entries.get(generation.donor());
+            journal = copy(donor.journal());
+            if (!lags || world.sabotage != Sabotage.NO_COPY_FOR_LAGGARDS) {
+              weights = new ArrayList<>(donor.weights());
+            }
+          }
+          working = generation;
+          membership.connected(journal.rounds);
+          proceed();
+        });
+  }
+
+  private void round() {
+    computedStep = -1;
+    Vote own =
+        run.prepare(journal, linked.rankOf(self), linked.seats().size(), membership.wantsRegroup());
+    then(world.delay(), () -> exchange(new Entry(own, computedStep, null, null), this::commit));
+  }
+
+  private void commit(List<Entry> entries) {
+    world.invariants.checkSameStep(entries.stream().map(Entry::step).toList());
+    Vote agreed =
+        new Vote(
+            entries.stream().anyMatch(entry -> entry.vote().stop()),
+            entries.stream().anyMatch(entry -> entry.vote().regroup()),
+            null);
+    run.commit(journal, agreed);
+    membership.applied();
+    if (agreed.regroup()) {
+      leave(null);
+    } else {
+      proceed();
+    }
+  }
+
+  private void exchange(Entry own, Consumer<List<Entry>> onSuccess) {
+    Collective collective = new Collective(linked.number(), collectives++);
+    entered.put(collective, own);
+    poll(collective, world.now, onSuccess);
+  }
+
+  /**
+   * A collective can succeed here once all have entered it, whatever became of them. It can fail
+   * here once any has died, left or been silent for too long. If both hold, chance decides.
+   */
+  private void poll(Collective collective, long since, Consumer<List<Entry>> onSuccess) {
+    List<Entry> entries = new ArrayList<>();
+    Member culprit = null;
+    boolean isCutOff = false;
+    for (Member member : linked.members()) {
+      SimulatedWorker peer = world.worker(member);
+      boolean isLinked = world.areLinked(self, member);
+      boolean isSilent = !isLinked || !peer.isRunning();
+      boolean hasLeft =
+          !peer.isAlive() || (peer.lastLinked >= linked.number() && !linked.equals(peer.linked));
+      long limit = (working == null ? 3 : 1) * Simulation.HEARTBEAT;
+      boolean neverCame = working == null && !peer.entered.containsKey(collective);
+      if ((isLinked && hasLeft) || ((isSilent || neverCame) && world.now - since > limit)) {
+        culprit = member;
+      }
+      isCutOff |= !isLinked;
+      entries.add(peer.entered.get(collective));
+    }
+    boolean canSucceed = !entries.contains(null) && !isCutOff && !linkIsBroken;
+    boolean canFail =
+        culprit != null || linkIsBroken || (working == null && membership.trouble().isPresent());
+    if (canSucceed && (!canFail || world.random.nextBoolean())) {
+      onSuccess.accept(entries);
+    } else if (canFail) {
+      if (world.sabotage == Sabotage.COMMIT_AFTER_FAILURE && working != null) {
+        run.commit(journal, new Vote(false, false, null));
+        membership.applied();
+      }
+      leave(culprit == null ? null : culprit.task());
+    } else {
+      then(world.delay() + (world.now - since) / 8, () -> poll(collective, since, onSuccess));
+    }
+  }
+
+  private void leave(TaskId blamed) {
+    unlink();
+    membership.leave(blamed);
+    then(1, this::proceed);
+  }
+
+  private void unlink() {
+    linked = null;
+    working = null;
+    linkIsBroken = false;
+  }
+
+  private static Journal copy(Journal original) {
+    Journal copy = new Journal();
+    copy.rounds = original.rounds;
+    copy.outcomes.addAll(original.outcomes);
+    copy.description = original.description;
+    copy.progress = original.progress;
+    copy.ending = original.ending;
+    copy.outbox.addAll(original.outbox);
+    return copy;
+  }
+
+  /** Its progress is the number of steps that the job has applied. */
+  private final class Steps implements Work<Long> {
+    private final long from;
+
+    Steps(long from) {
+      this.from = from;
+    }
+
+    @Override
+    public String description() {
+      return "steps from " + from;
+    }
+
+    @Override
+    public Long start() {
+      return from;
+    }
+
+    @Override
+    public boolean isDone(Long next) {
+      return next == from + world.stepsPerRun;
+    }
+
+    @Override
+    public void compute(Long next, int rank, int size) {
+      computedStep = next;
+    }
+
+    @Override
+    public Effect<Long> apply(Long next) {
+      Update update = new Update(next, linked);
+      weights.add(update);
+      if (world.sabotage == Sabotage.REPORT_UNCONFIRMED && linked.rankOf(self) == 0) {
+        world.invariants.reported(update);
+      }
+      return new Advanced<>(next + 1, update);
+    }
+
+    @Override
+    public Object result(Long next) {
+      return next;
+    }
+
+    @Override
+    public void deliver(Object report, Runnable stop) {
+      Update update = (Update) report;
+      world.invariants.reported(update);
+      if (world.invariants.stopsAt(update.step())) {
+        stop.run();
+      }
+    }
+  }
+}
