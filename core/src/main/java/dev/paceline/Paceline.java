@@ -4,6 +4,7 @@ import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.cluster.TfConfig;
+import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.server.TaskServer;
@@ -19,7 +20,9 @@ public final class Paceline {
   private Paceline() {}
 
   /**
-   * Returns the strategy that suits the cluster in {@code TF_CONFIG}.
+   * Returns the strategy that suits the cluster in {@code TF_CONFIG}: parameter servers if it has
+   * any, mirrored if it has only workers, and local if there is none. Mirrored, it returns on every
+   * worker.
    *
    * <p>If the cluster has parameter servers, this returns on the chief alone. Every other task
    * serves here until the job ends, and then exits the JVM with 0.
@@ -27,9 +30,22 @@ public final class Paceline {
   public static Strategy strategy() {
     ClusterResolver resolver = TfConfig.fromEnvironment();
     if (resolver.cluster().tasks(TaskId.PS).isEmpty()) {
-      throw new FailedPreconditionException("TF_CONFIG names no parameter servers");
+      return mirrored(resolver);
     }
     return parameterServers(resolver);
+  }
+
+  private static Strategy mirrored(ClusterResolver resolver) {
+    if (resolver.cluster().isEmpty()) {
+      LOG.info("Training in this process alone, as TF_CONFIG names no cluster");
+      return MultiWorkerMirroredStrategy.local();
+    }
+    MultiWorkerMirroredStrategy strategy = MultiWorkerMirroredStrategy.connect(resolver);
+    LOG.info(
+        "Training synchronously as {}, in a cluster of {} workers",
+        strategy.task(),
+        resolver.cluster().ranked().size());
+    return strategy;
   }
 
   @SuppressWarnings("SystemExitOutsideMain") // A server must not go on into the chief's code.

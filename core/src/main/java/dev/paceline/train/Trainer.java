@@ -229,9 +229,10 @@ public final class Trainer {
 
   /** Writes the weights as a safetensors file for {@link Predictor#load}, on the chief alone. */
   public void export(URI file) {
-    Weights weights = weights();
+    // Every worker starts, so that all make their trainers' variables in the same order.
+    Started run = start(null);
     if (strategy.isChief()) {
-      new Export(weights.all(), start(null).exampleShapes()).write(file);
+      new Export(weights().all(), run.exampleShapes()).write(file);
     }
   }
 

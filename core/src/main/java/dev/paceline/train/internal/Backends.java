@@ -1,5 +1,6 @@
 package dev.paceline.train.internal;
 
+import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.strategy.Strategy;
 import dev.paceline.train.Model;
@@ -10,8 +11,10 @@ public final class Backends {
   private Backends() {}
 
   /** Returns a backend that starts from these weights, unless the running job already has some. */
-  @SuppressWarnings("DoNotCallSuggester")
   public static Backend open(Strategy strategy, Model model, Weights initial) {
+    if (strategy instanceof MultiWorkerMirroredStrategy mirrored) {
+      return new MirroredBackend(mirrored, model, initial);
+    }
     throw new InvalidArgumentException("a trainer cannot run under " + strategy);
   }
 }

@@ -37,6 +37,11 @@ public final class FitMonitor {
     progress = decided;
   }
 
+  /** Takes over the loss of the epoch's steps so far, which an earlier chief may have reported. */
+  public void adopt(LossSum epochSoFar) {
+    epochLoss = epochSoFar;
+  }
+
   /**
    * Reports a step, and the end of its epoch if it is that.
    *
