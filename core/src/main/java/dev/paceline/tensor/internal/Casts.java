@@ -86,7 +86,7 @@ final class Casts {
 
   static long[] fromBool(byte[] in, long[] out, int count) {
     for (int i = 0; i < count; i++) {
-      out[i] = (in[i] | -in[i]) >>> 31;
+      out[i] = Math.min(in[i] & 0xff, 1);
     }
     return out;
   }

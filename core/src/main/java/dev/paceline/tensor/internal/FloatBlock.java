@@ -31,6 +31,7 @@ public final class FloatBlock {
   }
 
   /** Aims this view at the given elements, of float32 or a narrower floating type. */
+  @SuppressWarnings({"ReferenceEquality", "MemorySegmentReferenceEquality"}) // equals ignores size
   public FloatBlock over(DType dtype, MemorySegment segment, long first, int count) {
     this.dtype = dtype;
     // Nearly always the same, and a reference store costs a garbage collector's barrier.
