@@ -1,0 +1,207 @@
+package dev.paceline.storage;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.launch.MultiProcessRunner;
+import java.io.IOException;
+import java.lang.foreign.MemorySegment;
+import java.net.URI;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Random;
+import java.util.concurrent.Semaphore;
+import org.awaitility.Awaitility;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class StorageTest {
+  private final Storage storage = Storage.of(URI.create("file:///"));
+  @TempDir Path folder;
+
+  /** Registered in META-INF/services. It keeps its files in local folders. */
+  public static final class Mirror implements Storage {
+    private final Storage files = new FileStorage();
+
+    @Override
+    public String scheme() {
+      return "mirror";
+    }
+
+    @Override
+    public StoredFile open(URI file) {
+      return files.open(local(file));
+    }
+
+    @Override
+    public void put(URI file, Content content) {
+      files.put(local(file), content);
+    }
+
+    @Override
+    public List<URI> list(URI folder) {
+      throw new UnsupportedOperationException();
+    }
+
+    @Override
+    public void delete(URI file) {
+      files.delete(local(file));
+    }
+
+    private static URI local(URI file) {
+      return Path.of(file.getPath()).toUri();
+    }
+  }
+
+  private URI put(String name, byte[] bytes) {
+    URI file = folder.resolve(name).toUri();
+    storage.put(file, out -> out.write(bytes));
+    return file;
+  }
+
+  @Test
+  void readsAnyRangeAndTheWholeStream() throws IOException {
+    byte[] bytes = new byte[200_000];
+    new Random(1).nextBytes(bytes);
+
+    try (StoredFile file = storage.open(put("new folder/a #1", bytes))) {
+      byte[] range = new byte[150_000];
+      file.read(7, MemorySegment.ofArray(range));
+
+      assertThat(range).isEqualTo(Arrays.copyOfRange(bytes, 7, 150_007));
+      assertThat(file.stream().readAllBytes()).isEqualTo(bytes);
+      assertThatExceptionOfType(DataLossException.class)
+          .isThrownBy(() -> file.read(50_001, MemorySegment.ofArray(range)))
+          .withMessageEndingWith("a #1 is truncated: it ends before byte 200001");
+    }
+  }
+
+  @Test
+  void anInterruptCancelsOneReadAndLeavesTheFileOpen() {
+    try (StoredFile file = storage.open(put("file", new byte[] {5}))) {
+      byte[] target = new byte[1];
+      Thread.currentThread().interrupt();
+      assertThatExceptionOfType(CancelledException.class)
+          .isThrownBy(() -> file.read(0, MemorySegment.ofArray(target)));
+      assertThat(Thread.interrupted()).isTrue();
+
+      file.read(0, MemorySegment.ofArray(target));
+      assertThat(target).containsExactly(5);
+    }
+  }
+
+  @Test
+  void aPutThatFailsLeavesTheEarlierFileAndNothingElse() {
+    URI file = put("model", "old".getBytes(UTF_8));
+
+    assertThatExceptionOfType(FailedPreconditionException.class)
+        .isThrownBy(
+            () ->
+                storage.put(
+                    file,
+                    out -> {
+                      out.write(new byte[1 << 20]);
+                      throw new IOException("No space left on device");
+                    }))
+        .withMessage("cannot write " + Path.of(file) + ": No space left on device");
+
+    assertThat(Path.of(file)).hasContent("old");
+    assertThat(folder.toFile().list()).containsExactly("model");
+  }
+
+  @Test
+  void aWriterThatIsKilledLeavesTheEarlierFile() {
+    URI file = put("model", "old".getBytes(UTF_8));
+    TaskId writer = TaskId.worker(0);
+    try (var runner = MultiProcessRunner.builder().workers(1).start(_ -> putForEver(file))) {
+      Awaitility.await()
+          .atMost(Duration.ofMinutes(2))
+          .until(() -> runner.output(writer).contains("halfway"));
+      runner.kill(writer);
+    }
+
+    assertThat(folder.toFile().list()).as("the file and the draft").hasSize(2);
+    assertThat(Path.of(file)).hasContent("old");
+    assertThat(storage.list(folder.toUri())).containsExactly(file);
+  }
+
+  private static boolean putForEver(URI file) {
+    Storage.of(file)
+        .put(
+            file,
+            out -> {
+              out.write(new byte[1 << 20]);
+              System.out.println("halfway");
+              new Semaphore(0).acquireUninterruptibly();
+            });
+    return true;
+  }
+
+  @Test
+  void theContentMayCloseItsStream() {
+    URI file = folder.resolve("closed").toUri();
+    storage.put(
+        file,
+        out -> {
+          try (out) {
+            out.write('x');
+          }
+        });
+
+    assertThat(Path.of(file)).hasContent("x");
+  }
+
+  @Test
+  void listsFilesAtAnyDepthAndDeletesThem() {
+    URI b = put("b", new byte[0]);
+    URI nested = put("a/deep/file", new byte[0]);
+
+    assertThat(storage.list(folder.toUri())).containsExactly(nested, b);
+    storage.delete(b);
+    storage.delete(b);
+    assertThat(storage.list(folder.toUri())).containsExactly(nested);
+    assertThat(storage.list(folder.resolve("absent").toUri())).isEmpty();
+  }
+
+  @Test
+  void otherSchemesComeFromTheServiceLoader() throws IOException {
+    URI file = URI.create("MIRROR:" + folder.resolve("file").toUri().getRawPath());
+
+    Storage.of(file).put(file, out -> out.write('y'));
+
+    assertThat(Files.readString(folder.resolve("file"))).isEqualTo("y");
+  }
+
+  @Test
+  void badLocationsGetOneClearLine() {
+    assertThatExceptionOfType(InvalidArgumentException.class)
+        .isThrownBy(() -> Storage.of(URI.create("s3://bucket/key")))
+        .withMessage("s3://bucket/key: no storage serves the scheme 's3' (known: file, mirror)");
+    assertThatExceptionOfType(InvalidArgumentException.class)
+        .isThrownBy(() -> Storage.of(URI.create("data/train")))
+        .withMessageContaining("data/train has no scheme");
+    assertThatExceptionOfType(InvalidArgumentException.class)
+        .isThrownBy(() -> storage.open(URI.create("file://data/train")))
+        .withMessageContaining("file:///absolute/path");
+    assertThatExceptionOfType(NotFoundException.class)
+        .isThrownBy(() -> storage.open(folder.resolve("absent").toUri()))
+        .withMessage("cannot read " + folder.resolve("absent") + ": no such file");
+    assertThatExceptionOfType(InvalidArgumentException.class)
+        .isThrownBy(() -> storage.open(folder.toUri()))
+        .withMessage(folder + " is a folder, not a file");
+    put("file", new byte[0]);
+    assertThatExceptionOfType(FailedPreconditionException.class)
+        .isThrownBy(() -> put("file/below", new byte[0]))
+        .withMessageEndingWith(folder.resolve("file") + " is not a folder");
+  }
+}
