@@ -3,19 +3,32 @@ package dev.paceline.ps;
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.ps.internal.coordinator.Coordinator;
 import dev.paceline.ps.internal.coordinator.Settings;
+import dev.paceline.ps.internal.worker.ClosureRun;
+import dev.paceline.strategy.Aggregation;
+import dev.paceline.strategy.PerReplica;
+import dev.paceline.strategy.ReduceOp;
+import dev.paceline.strategy.ReplicaFunction;
 import dev.paceline.strategy.Strategy;
 import dev.paceline.strategy.Variable;
+import dev.paceline.strategy.internal.Replicas;
+import dev.paceline.strategy.internal.Workers;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Endpoint;
 import dev.paceline.transport.internal.Incarnation;
+import java.io.Serializable;
 import java.time.Duration;
 import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /**
  * Variables live on parameter servers, workers compute, and this process coordinates.
@@ -32,16 +45,27 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>Servers have one coordinator at a time. Connecting displaces an earlier one, and takes over
  * its variables and applied steps unless it closed.
+ *
+ * <p>A closure may capture the strategy, to {@link #run} replicas on its worker. Nothing else of
+ * the strategy works there.
  */
-public final class ParameterServerStrategy implements Strategy {
-  private final @Nullable Endpoint chiefEndpoint;
-  private final Coordinator engine;
-  private final ClusterCoordinator coordinator;
+public final class ParameterServerStrategy implements Strategy, Serializable {
+  private static final Logger LOG = LoggerFactory.getLogger(ParameterServerStrategy.class);
 
-  private ParameterServerStrategy(@Nullable Endpoint chiefEndpoint, Coordinator engine) {
+  private final transient Replicas replicas;
+  private final transient AtomicBoolean warned = new AtomicBoolean();
+
+  // These are null in the copy that a closure has captured.
+  private final transient @Nullable Endpoint chiefEndpoint;
+  private final transient @Nullable Coordinator engine;
+  private final transient @Nullable ClusterCoordinator coordinator;
+
+  private ParameterServerStrategy(
+      int replicasPerWorker, @Nullable Endpoint chiefEndpoint, @Nullable Coordinator engine) {
+    this.replicas = new Replicas(replicasPerWorker, Workers.ALONE);
     this.chiefEndpoint = chiefEndpoint;
     this.engine = engine;
-    this.coordinator = new ClusterCoordinator(engine, this::close);
+    this.coordinator = engine == null ? null : new ClusterCoordinator(engine, this::close);
   }
 
   /** Connects with the default options. Returns once all servers answer; workers may come later. */
@@ -55,18 +79,51 @@ public final class ParameterServerStrategy implements Strategy {
 
   /** This strategy's one coordinator. */
   public ClusterCoordinator coordinator() {
-    return coordinator;
+    return onCoordinator(coordinator, "use the coordinator");
   }
 
   /** A new variable goes to the server that holds the fewest bytes. */
   @Override
-  public Variable variable(String name, Supplier<Tensor> initializer) {
-    return engine.catalog().variable(name, initializer);
+  public Variable variable(String name, Supplier<Tensor> initializer, Aggregation aggregation) {
+    Replicas.requireOutside("create a variable");
+    return onCoordinator(engine, "create a variable")
+        .catalog()
+        .variable(name, initializer, aggregation);
+  }
+
+  /** The replicas of one worker. Workers do not run in step with each other. */
+  @Override
+  public int replicaCount() {
+    return replicas.count();
+  }
+
+  /**
+   * {@inheritDoc}
+   *
+   * <p>Call it in a scheduled closure, whose step the replicas then share. Anywhere else it runs
+   * them in this process, and warns.
+   */
+  @Override
+  public <T extends @Nullable Object> PerReplica<T> run(ReplicaFunction<T> function) {
+    Optional<ClosureRun> closure = ClosureRun.find();
+    if (closure.isPresent()) {
+      return replicas.run(function, closure.get()::share);
+    }
+    if (!warned.getAndSet(true)) {
+      LOG.warn(
+          "strategy.run was called outside a scheduled closure, so the workers take no part in it. Call it in a function given to schedule or scheduleStep");
+    }
+    return replicas.run(function);
+  }
+
+  @Override
+  public Tensor reduce(ReduceOp op, PerReplica<Tensor> values) {
+    return replicas.reduce(op, localResults(values));
   }
 
   @Override
   public boolean isChief() {
-    return true;
+    return engine != null;
   }
 
   /**
@@ -75,9 +132,26 @@ public final class ParameterServerStrategy implements Strategy {
    */
   @Override
   public void close() {
-    engine.close();
+    onCoordinator(engine, "close the strategy").close();
     if (chiefEndpoint != null) {
       chiefEndpoint.close();
+    }
+  }
+
+  private static <T> T onCoordinator(@Nullable T part, String action) {
+    if (part == null) {
+      throw new FailedPreconditionException("a scheduled closure cannot " + action);
+    }
+    return part;
+  }
+
+  private Object writeReplace() {
+    return new Shipped(replicas.perWorker());
+  }
+
+  private record Shipped(int replicasPerWorker) implements Serializable {
+    private Object readResolve() {
+      return new ParameterServerStrategy(replicasPerWorker, null, null);
     }
   }
 
@@ -90,6 +164,7 @@ public final class ParameterServerStrategy implements Strategy {
     private Duration taskTimeout = Duration.ofMinutes(30);
     private int queueCapacity = 1 << 18;
     private int maxTries = 5;
+    private int replicasPerWorker = 1;
     private Duration startDelayPerWorker = Duration.ZERO;
     private Duration maxStartDelay = Duration.ZERO;
 
@@ -143,6 +218,12 @@ public final class ParameterServerStrategy implements Strategy {
       return this;
     }
 
+    /** How many replicas {@link ParameterServerStrategy#run} starts on a worker: 1. */
+    public Builder replicasPerWorker(int count) {
+      this.replicasPerWorker = Replicas.requireValidCount(count);
+      return this;
+    }
+
     public ParameterServerStrategy connect() {
       ClusterSpec cluster = resolver.cluster();
       for (String job : List.of(TaskId.PS, TaskId.WORKER)) {
@@ -172,7 +253,8 @@ public final class ParameterServerStrategy implements Strategy {
                           Incarnation.start(chief), cluster.address(chief), credentials, List.of()))
               .orElse(null);
       try {
-        return new ParameterServerStrategy(endpoint, new Coordinator(cluster, settings));
+        return new ParameterServerStrategy(
+            replicasPerWorker, endpoint, new Coordinator(cluster, settings));
       } catch (RuntimeException e) {
         if (endpoint != null) {
           endpoint.close();

@@ -11,15 +11,18 @@ import org.jspecify.annotations.Nullable;
  * that restarts builds it again.
  */
 public final class PerWorker<T> implements Serializable, AutoCloseable {
-  private final long id;
+  private final transient long id;
   private final transient @Nullable LongConsumer releaser;
 
-  PerWorker(long id, LongConsumer releaser) {
+  PerWorker(long id, @Nullable LongConsumer releaser) {
     this.id = id;
     this.releaser = releaser;
   }
 
-  /** Returns this worker's value. Call it on the thread of a scheduled closure. */
+  /**
+   * Returns this worker's value. Call it on the thread of a scheduled closure, or of a replica in
+   * it.
+   */
   @SuppressWarnings("unchecked") // It is what a supplier of T returned.
   public T get() {
     return (T) ClosureRun.current().resource(id);
@@ -33,6 +36,17 @@ public final class PerWorker<T> implements Serializable, AutoCloseable {
   public void close() {
     if (releaser != null) {
       releaser.accept(id);
+    }
+  }
+
+  private Object writeReplace() {
+    return new Shipped(id);
+  }
+
+  /** A record, which keeps a closure in the codec's quick format. */
+  private record Shipped(long id) implements Serializable {
+    private Object readResolve() {
+      return new PerWorker<>(id, null);
     }
   }
 }

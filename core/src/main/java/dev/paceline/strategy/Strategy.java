@@ -1,8 +1,6 @@
 package dev.paceline.strategy;
 
 import dev.paceline.error.InvalidArgumentException;
-import dev.paceline.strategy.internal.Replicas;
-import dev.paceline.strategy.internal.Workers;
 import dev.paceline.tensor.Tensor;
 import java.util.List;
 import java.util.function.Supplier;
@@ -16,9 +14,7 @@ public interface Strategy extends AutoCloseable {
    *
    * @param aggregation how replicas update it through the returned object
    */
-  default Variable variable(String name, Supplier<Tensor> initializer, Aggregation aggregation) {
-    throw new InvalidArgumentException("this strategy does not aggregate updates");
-  }
+  Variable variable(String name, Supplier<Tensor> initializer, Aggregation aggregation);
 
   /** Like {@link #variable(String, Supplier, Aggregation)}, for one that replicas only read. */
   default Variable variable(String name, Supplier<Tensor> initializer) {
@@ -31,18 +27,23 @@ public interface Strategy extends AutoCloseable {
    * @throws InvalidArgumentException if it exists with another type or shape
    */
   default Variable variable(String name, Tensor initial, Aggregation aggregation) {
-    return requireLike(initial, variable(name, () -> initial, aggregation));
+    Variable variable = variable(name, () -> initial, aggregation);
+    if (variable.dtype() != initial.dtype() || !variable.shape().equals(initial.shape())) {
+      throw new InvalidArgumentException(
+          "variable '%s' already exists as %s %s, not %s %s"
+              .formatted(
+                  name, variable.dtype(), variable.shape(), initial.dtype(), initial.shape()));
+    }
+    return variable;
   }
 
   /** Like {@link #variable(String, Tensor, Aggregation)}, for one that replicas only read. */
   default Variable variable(String name, Tensor initial) {
-    return requireLike(initial, variable(name, () -> initial));
+    return variable(name, initial, Aggregation.NONE);
   }
 
   /** The number of replicas that a {@link #run} has, on all the workers that take part in it. */
-  default int replicaCount() {
-    return 1;
-  }
+  int replicaCount();
 
   /**
    * Runs the function once for each replica, side by side, and returns when all have ended. See
@@ -52,9 +53,7 @@ public interface Strategy extends AutoCloseable {
    * exception as the cause of a {@link dev.paceline.error.FunctionFailedException}. Other workers
    * get an {@link dev.paceline.error.AbortedException}.
    */
-  default <T extends @Nullable Object> PerReplica<T> run(ReplicaFunction<T> function) {
-    return new Replicas(1, Workers.ALONE).run(function);
-  }
+  <T extends @Nullable Object> PerReplica<T> run(ReplicaFunction<T> function);
 
   /** Like {@link #run}, for a function without a result. */
   default void forEachReplica(ReplicaAction action) {
@@ -71,9 +70,7 @@ public interface Strategy extends AutoCloseable {
   }
 
   /** Combines the values of all replicas. Every worker that took part in the run must call it. */
-  default Tensor reduce(ReduceOp op, PerReplica<Tensor> values) {
-    return new Replicas(1, Workers.ALONE).reduce(op, localResults(values));
-  }
+  Tensor reduce(ReduceOp op, PerReplica<Tensor> values);
 
   /** Whether this process is the one that reports, runs callbacks and exports. */
   boolean isChief();
@@ -81,18 +78,4 @@ public interface Strategy extends AutoCloseable {
   /** Ends this process's part in the job, and releases its threads and sockets. */
   @Override
   void close();
-
-  private static Variable requireLike(Tensor initial, Variable variable) {
-    if (variable.dtype() != initial.dtype() || !variable.shape().equals(initial.shape())) {
-      throw new InvalidArgumentException(
-          "variable '%s' already exists as %s %s, not %s %s"
-              .formatted(
-                  variable.name(),
-                  variable.dtype(),
-                  variable.shape(),
-                  initial.dtype(),
-                  initial.shape()));
-    }
-    return variable;
-  }
 }

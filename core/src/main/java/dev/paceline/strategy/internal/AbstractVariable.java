@@ -24,10 +24,6 @@ public abstract class AbstractVariable implements Variable {
   private final Shape shape;
   private final Aggregation aggregation;
 
-  protected AbstractVariable(String name, DType dtype, Shape shape) {
-    this(name, dtype, shape, Aggregation.NONE);
-  }
-
   protected AbstractVariable(String name, DType dtype, Shape shape, Aggregation aggregation) {
     if (name.isEmpty() || name.length() > MAX_NAME_CHARS) {
       throw new InvalidArgumentException(

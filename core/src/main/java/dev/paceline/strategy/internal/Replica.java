@@ -7,11 +7,12 @@ import dev.paceline.strategy.ReplicaFunction;
 import dev.paceline.tensor.Tensor;
 import java.util.List;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** The context of one replica, bound to its thread while its function runs. */
 public final class Replica implements ReplicaContext {
-  private static final ScopedValue<Replica> CURRENT = ScopedValue.newInstance();
+  private static final ScopedValue<@Nullable Replica> CURRENT = ScopedValue.newInstance();
 
   private final Referee referee;
   private final int localIndex;
@@ -25,6 +26,11 @@ public final class Replica implements ReplicaContext {
 
   public static @Nullable Replica current() {
     return CURRENT.isBound() ? CURRENT.get() : null;
+  }
+
+  /** Does work that is not shared among replicas, as if this thread were not one. */
+  public static <T> T outside(Supplier<T> work) {
+    return current() == null ? work.get() : ScopedValue.where(CURRENT, null).call(work::get);
   }
 
   @Override

@@ -1,9 +1,11 @@
 package dev.paceline.ps.internal.client;
 
+import com.google.protobuf.ByteString;
 import com.google.protobuf.InvalidProtocolBufferException;
 import dev.paceline.error.DataLossException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.ps.internal.wire.VariableLocation;
+import dev.paceline.strategy.Aggregation;
 import dev.paceline.strategy.Variable;
 import dev.paceline.strategy.internal.AbstractVariable;
 import dev.paceline.strategy.internal.Update;
@@ -21,10 +23,18 @@ public final class RemoteVariable extends AbstractVariable implements Serializab
   private final transient Supplier<? extends VariableAccess> access;
 
   public RemoteVariable(VariableLocation location, Supplier<? extends VariableAccess> access) {
+    this(location, Aggregation.NONE, access);
+  }
+
+  private RemoteVariable(
+      VariableLocation location,
+      Aggregation aggregation,
+      Supplier<? extends VariableAccess> access) {
     super(
         location.getVariable().getName(),
         Wire.dtype(location.getVariable()),
-        Wire.shape(location.getVariable()));
+        Wire.shape(location.getVariable()),
+        aggregation);
     this.location = location;
     this.access = access;
   }
@@ -36,12 +46,18 @@ public final class RemoteVariable extends AbstractVariable implements Serializab
     }
     try {
       RemoteVariable variable =
-          new RemoteVariable(VariableLocation.parseFrom(shipped.location), access);
+          new RemoteVariable(
+              VariableLocation.parseFrom(shipped.location()), shipped.aggregation(), access);
       variable.requireJob(job);
       return variable;
     } catch (InvalidProtocolBufferException e) {
       throw new DataLossException("a shipped variable is corrupt", e);
     }
+  }
+
+  /** The same variable, as replicas update it with this aggregation. */
+  public RemoteVariable aggregatedBy(Aggregation aggregation) {
+    return aggregation == aggregation() ? this : new RemoteVariable(location, aggregation, access);
   }
 
   public int server() {
@@ -96,14 +112,9 @@ public final class RemoteVariable extends AbstractVariable implements Serializab
   }
 
   private Object writeReplace() {
-    return new Shipped(location.toByteArray());
+    return new Shipped(location.toByteString(), aggregation());
   }
 
-  private static final class Shipped implements Serializable {
-    final byte[] location;
-
-    Shipped(byte[] location) {
-      this.location = location;
-    }
-  }
+  /** A record of immutable values, which keeps a closure in the codec's quick format. */
+  private record Shipped(ByteString location, Aggregation aggregation) implements Serializable {}
 }

@@ -8,6 +8,7 @@ import dev.paceline.ps.internal.wire.Holdings;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.VariableInfo;
 import dev.paceline.ps.internal.wire.VariableLocation;
+import dev.paceline.strategy.Aggregation;
 import dev.paceline.strategy.internal.Update;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.TensorMemory;
@@ -36,14 +37,15 @@ public final class Catalog implements VariableAccess {
   }
 
   /** Returns the variable, after creating it on the server with the fewest bytes if it is new. */
-  public synchronized RemoteVariable variable(String name, Supplier<Tensor> initializer) {
+  public synchronized RemoteVariable variable(
+      String name, Supplier<Tensor> initializer, Aggregation aggregation) {
     RemoteVariable existing = variables.get(name);
     if (existing != null) {
-      return existing;
+      return existing.aggregatedBy(aggregation);
     }
     Tensor initial = initializer.get();
     VariableInfo info = Wire.info(name, initial.dtype(), initial.shape());
-    RemoteVariable variable = handle(emptiestServer(), info);
+    RemoteVariable variable = handle(emptiestServer(), info).aggregatedBy(aggregation);
     servers.call(
         variable.server(),
         Request.newBuilder().setCreate(info),

@@ -15,6 +15,7 @@ import dev.paceline.remote.RemoteRunnable;
 import dev.paceline.remote.RemoteSupplier;
 import dev.paceline.remote.internal.Codec;
 import dev.paceline.remote.internal.Payload;
+import dev.paceline.strategy.internal.Replica;
 import dev.paceline.strategy.internal.Update;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.transport.internal.Failures;
@@ -22,6 +23,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -67,8 +69,21 @@ public final class ClosureRun implements VariableAccess {
     return job.task();
   }
 
+  /** The run that this thread is executing, if any. */
+  public static Optional<ClosureRun> find() {
+    return CURRENT.isBound() ? Optional.of(CURRENT.get()) : Optional.empty();
+  }
+
+  /** Wraps the body of another thread, so that it takes part in this run. */
+  public Runnable share(Runnable body) {
+    return () -> ScopedValue.where(CURRENT, this).run(body);
+  }
+
+  /**
+   * One replica builds it while the others wait, so an update in its supplier is not aggregated.
+   */
   public Object resource(long id) {
-    return resources.get(id);
+    return Replica.outside(() -> resources.get(id));
   }
 
   /** Lets a test stop this worker at a chosen point of the commit. */
