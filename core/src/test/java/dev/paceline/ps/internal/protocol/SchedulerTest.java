@@ -1,0 +1,151 @@
+package dev.paceline.ps.internal.protocol;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.google.protobuf.ByteString;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.AbortedException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.remote.internal.Payload;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+
+class SchedulerTest implements Scheduler.Actions {
+  private static final Payload NOTHING = Payload.of(ByteString.EMPTY);
+  private static final TaskId WORKER = TaskId.worker(0);
+  private static final int MAX_TRIES = 3;
+
+  private final Scheduler scheduler = new Scheduler(this, 1, new StepSet(), MAX_TRIES);
+  private final Deque<Attempt> sent = new ArrayDeque<>();
+  private final List<Long> inDoubt = new ArrayList<>();
+
+  private static final class Numbered extends Closure {
+    final int number;
+    Object end;
+
+    Numbered(int number) {
+      super(NOTHING, true, null);
+      this.number = number;
+    }
+
+    @Override
+    protected void succeeded(Payload result) {
+      end = result;
+    }
+
+    @Override
+    protected void skipped() {
+      throw new AssertionError("it has no name");
+    }
+
+    @Override
+    protected void failed(PacelineException error) {
+      end = error;
+    }
+  }
+
+  @Override
+  public void run(TaskId worker, List<Attempt> attempts) {
+    sent.addAll(attempts);
+  }
+
+  @Override
+  public void cancel(TaskId worker, List<Attempt> attempts) {}
+
+  @Override
+  public void recall(TaskId worker) {}
+
+  @Override
+  public void resolve(long attempt) {
+    inDoubt.add(attempt);
+  }
+
+  @Test
+  void closuresGoOutInSchedulingOrderAndOneThatIsPutBackRunsLater() {
+    submit(4);
+    List<Integer> order = new ArrayList<>();
+    while (!sent.isEmpty()) {
+      Attempt attempt = sent.remove();
+      order.add(number(attempt));
+      if (order.size() == 2) {
+        scheduler.unstarted(attempt.id());
+      } else {
+        scheduler.succeeded(attempt.id(), NOTHING, true, 1_000_000_000);
+      }
+      scheduler.dispatch();
+    }
+
+    assertThat(order).containsExactly(0, 1, 1, 2, 3);
+  }
+
+  @Test
+  void onlyTheClosureThatKillsItsWorkerIsGivenUp() {
+    List<Numbered> closures = submit(300);
+    int deaths = 0;
+    int mostInFlight = 0;
+    while (!sent.isEmpty()) {
+      mostInFlight = Math.max(mostInFlight, sent.size());
+      Attempt attempt = sent.remove();
+      if (number(attempt) == 200) {
+        deaths++;
+        loseWorker();
+        inDoubt.forEach(scheduler::dropped);
+        inDoubt.clear();
+        scheduler.workerJoined(WORKER);
+      } else {
+        scheduler.succeeded(attempt.id(), NOTHING, true, 1000);
+      }
+      scheduler.dispatch();
+    }
+
+    assertThat(mostInFlight).isBetween(10, WorkerSlot.MAX_WINDOW);
+    assertThat(deaths).as("one in company, the rest alone").isEqualTo(1 + MAX_TRIES);
+    assertThat(closures).filteredOn(each -> each.end instanceof AbortedException).containsExactly(closures.get(200));
+    assertThat(scheduler.takeError()).isSameAs(closures.get(200).end);
+    assertThat(scheduler.takeError()).isNull();
+  }
+
+  @Test
+  void aStepThatCommittedReportsSuccessThoughItWasCancelled() {
+    Numbered step = submit(1).getFirst();
+    scheduler.cancel(step);
+    loseWorker();
+
+    assertThat(step.end).isNull();
+    scheduler.committed(inDoubt.getFirst(), NOTHING);
+    assertThat(step.end).isSameAs(NOTHING);
+  }
+
+  @Test
+  void theMarkNeverPassesAnAttemptInDoubt() {
+    submit(1);
+    loseWorker();
+
+    assertThat(scheduler.advance().getExceptionsList()).isEqualTo(inDoubt).hasSize(1);
+    scheduler.dropped(inDoubt.getFirst());
+    assertThat(scheduler.advance().getExceptionsList()).isEmpty();
+    assertThat(scheduler.advance().getMark()).isGreaterThan(inDoubt.getFirst());
+  }
+
+  private List<Numbered> submit(int count) {
+    scheduler.workerJoined(WORKER);
+    List<Numbered> closures = IntStream.range(0, count).mapToObj(Numbered::new).toList();
+    closures.forEach(scheduler::submit);
+    scheduler.dispatch();
+    return closures;
+  }
+
+  private void loseWorker() {
+    sent.clear();
+    scheduler.workerLost(WORKER, new UnavailableException("died", WORKER, null));
+  }
+
+  private static int number(Attempt attempt) {
+    return ((Numbered) attempt.closure()).number;
+  }
+}
