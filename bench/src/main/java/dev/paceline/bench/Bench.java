@@ -14,6 +14,7 @@ public final class Bench {
   private static SequencedMap<String, Runnable> workloads() {
     SequencedMap<String, Runnable> workloads = new TreeMap<>();
     workloads.put("allreduce", AllReduce::run);
+    workloads.put("closures", Closures::run);
     return workloads;
   }
 

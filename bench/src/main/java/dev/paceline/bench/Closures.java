@@ -6,7 +6,6 @@ import dev.paceline.ps.ClusterCoordinator;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.strategy.Variable;
 import dev.paceline.tensor.Tensor;
-import java.util.function.LongSupplier;
 
 /** Rounds of 200 exactly-once steps and a join, on two workers. Each adds 1 to one variable. */
 final class Closures {

@@ -38,9 +38,11 @@ class ClosingTest {
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   @EnabledOnOs(OS.LINUX)
-  void closingLeavesNoThreadOrSocketAndTheJobsServersExitWithZero(boolean serverDies) throws IOException {
+  void closingLeavesNoThreadOrSocketAndTheJobsServersExitWithZero(boolean serverDies)
+      throws IOException {
     TaskId victim = TaskId.ps(1);
-    try (LocalCluster cluster = LocalCluster.workers(2).parameterServers(2).exitWithJob().startProcesses()) {
+    try (LocalCluster cluster =
+        LocalCluster.workers(2).parameterServers(2).exitWithJob().startProcesses()) {
       Set<Thread> threadsBefore = threads();
       Set<String> socketsBefore = tcpSockets();
       ParameterServerStrategy strategy =
@@ -68,9 +70,13 @@ class ClosingTest {
 
       coordinator.close();
 
-      assertThatThrownBy(unfinished::fetch).isInstanceOfAny(CancelledException.class, UnavailableException.class);
-      assertThatThrownBy(() -> coordinator.schedule(() -> 1)).isInstanceOf(FailedPreconditionException.class);
-      await().atMost(Signal.PATIENCE).untilAsserted(() -> assertThat(threadsBefore).containsAll(threads()));
+      assertThatThrownBy(unfinished::fetch)
+          .isInstanceOfAny(CancelledException.class, UnavailableException.class);
+      assertThatThrownBy(() -> coordinator.schedule(() -> 1))
+          .isInstanceOf(FailedPreconditionException.class);
+      await()
+          .atMost(Signal.PATIENCE)
+          .untilAsserted(() -> assertThat(threadsBefore).containsAll(threads()));
       await().atMost(Signal.PATIENCE).until(() -> socketsBefore.containsAll(tcpSockets()));
       for (TaskId task : cluster.resolver().cluster().tasks()) {
         if (!(serverDies && task.equals(victim))) {
@@ -91,7 +97,8 @@ class ClosingTest {
                   .start();
           ParameterServerStrategy strategy = ParameterServerStrategy.connect(cluster.resolver())) {
         strategy.coordinator().schedule(() -> 1);
-        assertThatThrownBy(strategy.coordinator()::join).isInstanceOf(UnauthenticatedException.class);
+        assertThatThrownBy(strategy.coordinator()::join)
+            .isInstanceOf(UnauthenticatedException.class);
       }
     }
   }
@@ -102,7 +109,9 @@ class ClosingTest {
       cluster.kill(TaskId.ps(1));
       ClusterResolver resolver = cluster.resolver();
 
-      assertThatThrownBy(ParameterServerStrategy.builder(resolver).taskTimeout(Duration.ofMillis(100))::connect)
+      assertThatThrownBy(
+              ParameterServerStrategy.builder(resolver).taskTimeout(Duration.ofMillis(100))
+                  ::connect)
           .isInstanceOf(UnavailableException.class)
           .hasMessageContaining("ps:1");
     }
@@ -130,7 +139,8 @@ class ClosingTest {
     Set<String> inodes = new HashSet<>();
     for (Path table : List.of(Path.of("/proc/self/net/tcp"), Path.of("/proc/self/net/tcp6"))) {
       if (Files.exists(table)) {
-        Files.readAllLines(table).forEach(row -> inodes.add("socket:[" + row.strip().split(" +", -1)[9] + "]"));
+        Files.readAllLines(table)
+            .forEach(row -> inodes.add("socket:[" + row.strip().split(" +", -1)[9] + "]"));
       }
     }
     open.retainAll(inodes);

@@ -96,10 +96,12 @@ class CoordinatorTest {
               return new Summary("s", List.of(Tensor.ones(2, 2)), Map.of("n", 3));
             });
 
-    assertThatThrownBy(() -> value.fetch(Duration.ofMillis(1))).isInstanceOf(DeadlineExceededException.class);
+    assertThatThrownBy(() -> value.fetch(Duration.ofMillis(1)))
+        .isInstanceOf(DeadlineExceededException.class);
     assertThat(coordinator.done()).isFalse();
     go.raise();
-    assertThat(value.fetch()).isEqualTo(new Summary("s", List.of(Tensor.ones(2, 2)), Map.of("n", 3)));
+    assertThat(value.fetch())
+        .isEqualTo(new Summary("s", List.of(Tensor.ones(2, 2)), Map.of("n", 3)));
     assertThat(value.toCompletionStage().toCompletableFuture().join().name()).isEqualTo("s");
     assertThat(strategy.coordinator()).isSameAs(coordinator);
   }
@@ -110,7 +112,8 @@ class CoordinatorTest {
     RemoteValue<Integer> two = coordinator.schedule(() -> 2);
 
     assertThat(coordinator.<Integer>fetch(List.of(two, one))).containsExactly(2, 1);
-    assertThat(coordinator.<String, Integer>fetch(Map.of("a", one, "b", two))).isEqualTo(Map.of("a", 1, "b", 2));
+    assertThat(coordinator.<String, Integer>fetch(Map.of("a", one, "b", two)))
+        .isEqualTo(Map.of("a", 1, "b", 2));
   }
 
   @Test
@@ -148,7 +151,8 @@ class CoordinatorTest {
           return coordinator.fetch(values);
         };
     try (ExecutorService threads = Executors.newFixedThreadPool(10)) {
-      for (Future<List<Integer>> each : threads.invokeAll(Collections.nCopies(10, scheduleAndFetch))) {
+      for (Future<List<Integer>> each :
+          threads.invokeAll(Collections.nCopies(10, scheduleAndFetch))) {
         assertThat(each.get()).isEqualTo(IntStream.range(0, 20).boxed().toList());
       }
     }
@@ -158,12 +162,16 @@ class CoordinatorTest {
   @Test
   void theFirstErrorIsThrownOnceByWhicheverCallComesNext() {
     Signal ran = Signal.in(folder, "ran");
-    List<Runnable> calls = List.of(coordinator::join, coordinator::done, () -> coordinator.schedule(() -> ran.raise()));
+    List<Runnable> calls =
+        List.of(
+            coordinator::join, coordinator::done, () -> coordinator.schedule(() -> ran.raise()));
     for (Runnable call : calls) {
       RemoteValue<Integer> failing = coordinator.schedule(() -> fail("boom"));
 
       assertThatThrownBy(failing::fetch).hasRootCauseMessage("boom");
-      assertThatThrownBy(call::run).isInstanceOf(FunctionFailedException.class).hasRootCauseMessage("boom");
+      assertThatThrownBy(call::run)
+          .isInstanceOf(FunctionFailedException.class)
+          .hasRootCauseMessage("boom");
       assertThat(coordinator.schedule(() -> 7).fetch()).isEqualTo(7);
       coordinator.join();
     }
@@ -174,7 +182,8 @@ class CoordinatorTest {
   void anErrorNamesItsWorkerAndKeepsTheRemoteCause() {
     Throwable thrown = catchThrowable(coordinator.schedule(() -> fail("boom"))::fetch);
 
-    assertThat(((FunctionFailedException) thrown).task().orElseThrow().job()).isEqualTo(TaskId.WORKER);
+    assertThat(((FunctionFailedException) thrown).task().orElseThrow().job())
+        .isEqualTo(TaskId.WORKER);
     assertThat(thrown.getCause()).isInstanceOf(IllegalStateException.class);
     assertThat(thrown.getCause().getStackTrace()[0].getMethodName()).isEqualTo("fail");
   }
@@ -203,7 +212,9 @@ class CoordinatorTest {
     assertThat(List.of(running, failing, queued)).allMatch(RemoteValue::isDone);
     assertThatThrownBy(failing::fetch).isInstanceOf(FunctionFailedException.class);
     for (RemoteValue<?> cancelled : List.of(running, queued)) {
-      assertThatThrownBy(cancelled::fetch).isInstanceOf(CancelledException.class).hasMessageContaining("scheduled again");
+      assertThatThrownBy(cancelled::fetch)
+          .isInstanceOf(CancelledException.class)
+          .hasMessageContaining("scheduled again");
     }
   }
 
@@ -229,7 +240,9 @@ class CoordinatorTest {
 
     assertThatThrownBy(coordinator::join).hasRootCauseMessage("boom");
     assertThat(ended.isRaised()).isTrue();
-    assertThatThrownBy(second::fetch).isInstanceOf(FunctionFailedException.class).hasRootCauseMessage("my own");
+    assertThatThrownBy(second::fetch)
+        .isInstanceOf(FunctionFailedException.class)
+        .hasRootCauseMessage("my own");
     coordinator.join();
   }
 
@@ -308,7 +321,8 @@ class CoordinatorTest {
     }
     Signal go = Signal.in(folder, "go");
     coordinator.schedule(go::block);
-    List<RemoteValue<Integer>> others = IntStream.range(0, 50).mapToObj(i -> coordinator.schedule(() -> i)).toList();
+    List<RemoteValue<Integer>> others =
+        IntStream.range(0, 50).mapToObj(i -> coordinator.schedule(() -> i)).toList();
 
     assertThat(coordinator.<Integer>fetch(others)).hasSize(50);
     go.raise();

@@ -38,7 +38,11 @@ class ServerFailureTest {
 
   @BeforeAll
   static void startCluster() {
-    cluster = LocalCluster.workers(1).parameterServers(2).jvmOptions("-XX:MaxDirectMemorySize=100m").startProcesses();
+    cluster =
+        LocalCluster.workers(1)
+            .parameterServers(2)
+            .jvmOptions("-XX:MaxDirectMemorySize=100m")
+            .startProcesses();
   }
 
   @AfterAll
@@ -48,7 +52,9 @@ class ServerFailureTest {
 
   @BeforeEach
   void reviveTasks() {
-    List.of(WORKER, PS1).stream().filter(task -> !cluster.isRunning(task)).forEach(cluster::restart);
+    List.of(WORKER, PS1).stream()
+        .filter(task -> !cluster.isRunning(task))
+        .forEach(cluster::restart);
   }
 
   @Test
@@ -92,7 +98,9 @@ class ServerFailureTest {
   @Test
   void aFrozenServerFailsTheCallsThatWaitForIt() {
     try (ParameterServerStrategy strategy =
-        ParameterServerStrategy.builder(cluster.resolver()).heartbeatTimeout(Duration.ofSeconds(3)).connect()) {
+        ParameterServerStrategy.builder(cluster.resolver())
+            .heartbeatTimeout(Duration.ofSeconds(3))
+            .connect()) {
       Variable doomed = counters(strategy).get(1);
       cluster.freeze(PS1);
       try {
@@ -119,7 +127,8 @@ class ServerFailureTest {
           });
 
       assertThatThrownBy(coordinator::join)
-          .isInstanceOfSatisfying(ResourceExhaustedException.class, e -> assertThat(e.task()).contains(PS1));
+          .isInstanceOfSatisfying(
+              ResourceExhaustedException.class, e -> assertThat(e.task()).contains(PS1));
       coordinator.scheduleStep(() -> steps.assignAdd(10)).fetch();
       assertThat(steps.read().longValue()).isEqualTo(10);
     }
@@ -148,12 +157,17 @@ class ServerFailureTest {
               });
       paused.expect();
 
-      try (ParameterServerStrategy successor = ParameterServerStrategy.connect(cluster.resolver())) {
+      try (ParameterServerStrategy successor =
+          ParameterServerStrategy.connect(cluster.resolver())) {
         List<Variable> counters = counters(successor);
-        RemoteValue<Void> again = successor.coordinator().scheduleStep(id, () -> counters.forEach(each -> each.assignAdd(1)));
+        RemoteValue<Void> again =
+            successor
+                .coordinator()
+                .scheduleStep(id, () -> counters.forEach(each -> each.assignAdd(1)));
         successor.coordinator().join();
         resume.raise();
-        assertThatThrownBy(() -> oldCounters.getFirst().assignAdd(1)).isInstanceOf(AbortedException.class);
+        assertThatThrownBy(() -> oldCounters.getFirst().assignAdd(1))
+            .isInstanceOf(AbortedException.class);
         old.close();
 
         assertThat(again.wasSkipped()).isEqualTo(point.compareTo(CommitPoint.ALL_STAGED) >= 0);
@@ -166,10 +180,13 @@ class ServerFailureTest {
   void aNewCoordinatorNeverMixesOldVariablesWithAnEmptyServer() {
     try (ParameterServerStrategy old = ParameterServerStrategy.connect(cluster.resolver())) {
       List<Variable> counters = counters(old);
-      old.coordinator().scheduleStep(new StepId("s", 0), () -> counters.forEach(each -> each.assignAdd(1))).fetch();
+      old.coordinator()
+          .scheduleStep(new StepId("s", 0), () -> counters.forEach(each -> each.assignAdd(1)))
+          .fetch();
       cluster.restart(PS1);
 
-      try (ParameterServerStrategy successor = ParameterServerStrategy.connect(cluster.resolver())) {
+      try (ParameterServerStrategy successor =
+          ParameterServerStrategy.connect(cluster.resolver())) {
         assertThat(Variable.readAll(counters(successor))).containsOnly(Tensor.scalar(0L));
         assertThat(successor.coordinator().appliedSteps("s")).isZero();
       }
@@ -178,10 +195,13 @@ class ServerFailureTest {
 
   /** One on each server. */
   private static List<Variable> counters(ParameterServerStrategy strategy) {
-    return List.of(strategy.variable("a", Tensor.scalar(0L)), strategy.variable("b", Tensor.scalar(0L)));
+    return List.of(
+        strategy.variable("a", Tensor.scalar(0L)), strategy.variable("b", Tensor.scalar(0L)));
   }
 
   private static void assertBlamesTheServer(ThrowingCallable call) {
-    assertThatThrownBy(call).isInstanceOfSatisfying(UnavailableException.class, e -> assertThat(e.task()).contains(PS1));
+    assertThatThrownBy(call)
+        .isInstanceOfSatisfying(
+            UnavailableException.class, e -> assertThat(e.task()).contains(PS1));
   }
 }

@@ -10,7 +10,9 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 
-/** A flag that a test and its closures share, in any process and whatever happens to the cluster. */
+/**
+ * A flag that a test and its closures share, in any process and whatever happens to the cluster.
+ */
 record Signal(String file) implements Serializable {
   static final Duration PATIENCE = Duration.ofMinutes(2);
 

@@ -63,7 +63,10 @@ class VariablesTest {
   @Test
   void variablesAreSpreadByBytes() {
     Variable big = strategy.variable("big", Tensor.zeros(1000));
-    List<Variable> small = IntStream.range(0, 3).mapToObj(i -> strategy.variable("small" + i, Tensor.zeros(10))).toList();
+    List<Variable> small =
+        IntStream.range(0, 3)
+            .mapToObj(i -> strategy.variable("small" + i, Tensor.zeros(10)))
+            .toList();
 
     assertThat(server(first)).isNotEqualTo(server(second));
     assertThat(small).allMatch(each -> server(each) != server(big));
@@ -203,12 +206,14 @@ class VariablesTest {
     Variable weights = strategy.variable("weights", Tensor.zeros(2));
     Optimizer optimizer = Optimizer.sgd(0.1).momentum(0.5);
     for (int i = 0; i < 3; i++) {
-      coordinator.scheduleStep(() -> weights.applyGradient(optimizer, Tensor.of(new float[] {1, -2})));
+      coordinator.scheduleStep(
+          () -> weights.applyGradient(optimizer, Tensor.of(new float[] {1, -2})));
     }
     coordinator.join();
 
     // The velocity is 1, 1.5 and 1.75 times the gradient.
-    assertThat(weights.read().toFloatArray()).containsExactly(new float[] {-0.425f, 0.85f}, within(1e-6f));
+    assertThat(weights.read().toFloatArray())
+        .containsExactly(new float[] {-0.425f, 0.85f}, within(1e-6f));
   }
 
   @Test
@@ -221,10 +226,13 @@ class VariablesTest {
             steps.assignAdd(1);
             weights.applyGradient(Optimizer.adam(0.1), Tensor.of(new float[] {1, bad}));
           });
-      assertThatThrownBy(coordinator::join).isInstanceOf(NonFiniteException.class).hasMessageContaining("weights");
+      assertThatThrownBy(coordinator::join)
+          .isInstanceOf(NonFiniteException.class)
+          .hasMessageContaining("weights");
     }
 
-    assertThat(Variable.readAll(List.of(steps, weights))).containsExactly(Tensor.scalar(0L), Tensor.zeros(2));
+    assertThat(Variable.readAll(List.of(steps, weights)))
+        .containsExactly(Tensor.scalar(0L), Tensor.zeros(2));
   }
 
   @Test
@@ -272,11 +280,16 @@ class VariablesTest {
   @Test
   void aPerWorkerValueIsBuiltOnceOnEachWorkerAndClosedWhenReleased() {
     Signal closed = Signal.in(folder, "closed");
-    PerWorker<Counter> counter = coordinator.perWorker(() -> new Counter(new AtomicInteger(), closed));
+    PerWorker<Counter> counter =
+        coordinator.perWorker(() -> new Counter(new AtomicInteger(), closed));
     List<RemoteValue<Integer>> counts =
-        IntStream.range(0, 10).mapToObj(_ -> coordinator.schedule(() -> counter.get().count().incrementAndGet())).toList();
+        IntStream.range(0, 10)
+            .mapToObj(_ -> coordinator.schedule(() -> counter.get().count().incrementAndGet()))
+            .toList();
 
-    assertThat(coordinator.<Integer>fetch(counts)).filteredOn(count -> count == 1).hasSizeBetween(1, 2);
+    assertThat(coordinator.<Integer>fetch(counts))
+        .filteredOn(count -> count == 1)
+        .hasSizeBetween(1, 2);
     counter.close();
     closed.expect();
   }

@@ -136,7 +136,8 @@ class WorkerFailureTest {
     assertThat(coordinator.done()).isFalse();
     cluster.restart(W0);
 
-    assertThat(coordinator.<Integer>fetch(squares)).isEqualTo(IntStream.range(0, 5000).mapToObj(i -> i * i).toList());
+    assertThat(coordinator.<Integer>fetch(squares))
+        .isEqualTo(IntStream.range(0, 5000).mapToObj(i -> i * i).toList());
   }
 
   @Test
@@ -167,7 +168,8 @@ class WorkerFailureTest {
     }
 
     assertThat(Variable.readAll(onTwoServers)).containsOnly(Tensor.scalar(10_000L));
-    assertThat(coordinator.<Integer>fetch(values)).isEqualTo(IntStream.range(0, 10_000).boxed().toList());
+    assertThat(coordinator.<Integer>fetch(values))
+        .isEqualTo(IntStream.range(0, 10_000).boxed().toList());
   }
 
   @Test
@@ -201,10 +203,13 @@ class WorkerFailureTest {
     RemoteValue<Void> killer = coordinator.schedule(() -> signalSelf("KILL"));
 
     assertThatThrownBy(coordinator::join)
-        .isInstanceOfSatisfying(AbortedException.class, e -> assertThat(e.task().orElseThrow().job()).isEqualTo(TaskId.WORKER))
+        .isInstanceOfSatisfying(
+            AbortedException.class,
+            e -> assertThat(e.task().orElseThrow().job()).isEqualTo(TaskId.WORKER))
         .hasMessageContaining("gave up on a closure after 2 tries");
     assertThatThrownBy(killer::fetch).isInstanceOf(AbortedException.class);
-    assertThat(List.of(W0, W1)).allMatch(worker -> cluster.awaitExit(worker, Signal.PATIENCE) == KILLED);
+    assertThat(List.of(W0, W1))
+        .allMatch(worker -> cluster.awaitExit(worker, Signal.PATIENCE) == KILLED);
     cluster.restart(W0);
     assertThat(coordinator.schedule(() -> 1).fetch()).isEqualTo(1);
   }
@@ -256,7 +261,10 @@ class WorkerFailureTest {
 
   private static void signalSelf(String signal) {
     try {
-      new ProcessBuilder("sh", "-c", "kill -" + signal + " " + ProcessHandle.current().pid()).start().onExit().join();
+      new ProcessBuilder("sh", "-c", "kill -" + signal + " " + ProcessHandle.current().pid())
+          .start()
+          .onExit()
+          .join();
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }

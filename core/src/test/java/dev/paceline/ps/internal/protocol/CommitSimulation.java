@@ -106,9 +106,15 @@ final class CommitSimulation implements Scheduler.Actions {
         server -> answers[server] = ledgers.get(server).query(attempt).answer(),
         () -> {
           if (isCommitted.test(List.of(answers))) {
-            onEach(allServers(), server -> apply(server, attempt), () -> scheduler.committed(attempt, NOTHING));
+            onEach(
+                allServers(),
+                server -> apply(server, attempt),
+                () -> scheduler.committed(attempt, NOTHING));
           } else {
-            onEach(allServers(), server -> ledgers.get(server).drop(attempt), () -> scheduler.dropped(attempt));
+            onEach(
+                allServers(),
+                server -> ledgers.get(server).drop(attempt),
+                () -> scheduler.dropped(attempt));
           }
         });
   }
@@ -125,11 +131,14 @@ final class CommitSimulation implements Scheduler.Actions {
 
   private void submit() {
     // Some steps share a name with an earlier one, and must then not be applied as well.
-    Step namesake = steps.isEmpty() || random.nextInt(5) > 0 ? null : steps.get(random.nextInt(steps.size()));
+    Step namesake =
+        steps.isEmpty() || random.nextInt(5) > 0 ? null : steps.get(random.nextInt(steps.size()));
     StepName name =
         namesake != null
             ? namesake.name()
-            : random.nextBoolean() ? StepName.newBuilder().setSequence("s").setIndex(steps.size()).build() : null;
+            : random.nextBoolean()
+                ? StepName.newBuilder().setSequence("s").setIndex(steps.size()).build()
+                : null;
     List<Integer> servers = allServers().stream().filter(_ -> random.nextInt(3) > 0).toList();
     steps.add(new Step(name, servers.isEmpty() ? List.of(0) : servers));
     scheduler.submit(steps.getLast());
@@ -164,7 +173,9 @@ final class CommitSimulation implements Scheduler.Actions {
   private void apply(int server, long attempt) {
     Step step = ledgers.get(server).apply(attempt);
     if (step != null) {
-      assertThat(step.appliedOn).as("servers that had already applied the step").doesNotContain(server);
+      assertThat(step.appliedOn)
+          .as("servers that had already applied the step")
+          .doesNotContain(server);
       step.appliedOn.add(server);
       assertThat(step.end).as("end reported before a write").isNull();
     }
@@ -206,7 +217,9 @@ final class CommitSimulation implements Scheduler.Actions {
 
     @Override
     protected void succeeded(Payload result) {
-      assertThat(appliedOn).as("writes of a step that succeeded").containsExactlyInAnyOrderElementsOf(servers);
+      assertThat(appliedOn)
+          .as("writes of a step that succeeded")
+          .containsExactlyInAnyOrderElementsOf(servers);
       assertThat(namesakeSucceeded()).as("two steps of one name applied").isFalse();
       end(End.SUCCEEDED);
     }
@@ -226,11 +239,15 @@ final class CommitSimulation implements Scheduler.Actions {
 
     void checkEnd() {
       assertThat(end).as("end of a step").isNotNull();
-      assertThat(appliedOn).as("writes of a step that is %s", end).hasSize(end == End.SUCCEEDED ? servers.size() : 0);
+      assertThat(appliedOn)
+          .as("writes of a step that is %s", end)
+          .hasSize(end == End.SUCCEEDED ? servers.size() : 0);
     }
 
     private boolean namesakeSucceeded() {
-      return name() != null && steps.stream().anyMatch(other -> name().equals(other.name()) && other.end == End.SUCCEEDED);
+      return name() != null
+          && steps.stream()
+              .anyMatch(other -> name().equals(other.name()) && other.end == End.SUCCEEDED);
     }
 
     private void end(End how) {
@@ -251,7 +268,9 @@ final class CommitSimulation implements Scheduler.Actions {
     }
 
     void handBack(Predicate<Attempt> which) {
-      waiting.stream().filter(which).forEach(attempt -> report(() -> scheduler.unstarted(attempt.id())));
+      waiting.stream()
+          .filter(which)
+          .forEach(attempt -> report(() -> scheduler.unstarted(attempt.id())));
       waiting.removeIf(which);
     }
 

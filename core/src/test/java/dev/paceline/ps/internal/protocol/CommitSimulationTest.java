@@ -19,14 +19,18 @@ class CommitSimulationTest {
 
   @Test
   void finishingAStepThatOnlySomeServersStagedIsCaught() {
-    assertThatThrownBy(() -> simulate(answers -> answers.stream().anyMatch(a -> a.getState() != State.REFUSED)))
+    assertThatThrownBy(
+            () ->
+                simulate(answers -> answers.stream().anyMatch(a -> a.getState() != State.REFUSED)))
         .isInstanceOf(AssertionError.class)
         .hasMessageStartingWith("seed ");
   }
 
   @Test
   void droppingAStepThatAllServersStagedIsCaught() {
-    assertThatThrownBy(() -> simulate(answers -> answers.stream().anyMatch(a -> a.getState() == State.APPLIED)))
+    assertThatThrownBy(
+            () ->
+                simulate(answers -> answers.stream().anyMatch(a -> a.getState() == State.APPLIED)))
         .isInstanceOf(AssertionError.class)
         .hasMessageStartingWith("seed ");
   }

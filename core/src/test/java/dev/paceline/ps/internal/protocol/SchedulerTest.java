@@ -105,7 +105,9 @@ class SchedulerTest implements Scheduler.Actions {
 
     assertThat(mostInFlight).isBetween(10, WorkerSlot.MAX_WINDOW);
     assertThat(deaths).as("one in company, the rest alone").isEqualTo(1 + MAX_TRIES);
-    assertThat(closures).filteredOn(each -> each.end instanceof AbortedException).containsExactly(closures.get(200));
+    assertThat(closures)
+        .filteredOn(each -> each.end instanceof AbortedException)
+        .containsExactly(closures.get(200));
     assertThat(scheduler.takeError()).isSameAs(closures.get(200).end);
     assertThat(scheduler.takeError()).isNull();
   }

@@ -13,7 +13,8 @@ import net.jqwik.api.constraints.IntRange;
 class StepSetTest {
   @Property(seed = "1", tries = 200)
   void holdsWhatWasAddedInTheFewestRanges(
-      @ForAll List<@IntRange(max = 60) Integer> some, @ForAll List<@IntRange(max = 60) Integer> more) {
+      @ForAll List<@IntRange(max = 60) Integer> some,
+      @ForAll List<@IntRange(max = 60) Integer> more) {
     StepSet steps = setOf(some);
     steps.addAll(setOf(more).ranges());
     BitSet expected = new BitSet();
@@ -24,7 +25,8 @@ class StepSetTest {
         .isEqualTo(expected.stream().toArray());
     assertThat(steps.count("s")).isEqualTo(expected.cardinality());
     assertThat(steps.count("other")).isZero();
-    assertThat(steps.ranges()).hasSize((int) expected.stream().filter(index -> !expected.get(index + 1)).count());
+    assertThat(steps.ranges())
+        .hasSize((int) expected.stream().filter(index -> !expected.get(index + 1)).count());
   }
 
   private static StepSet setOf(List<Integer> indexes) {
