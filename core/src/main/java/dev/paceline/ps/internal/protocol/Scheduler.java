@@ -183,12 +183,12 @@ public final class Scheduler {
         .forEach(this::giveUpResolving);
   }
 
-  /** Hands out what waits. Workers that are not about to run dry get theirs later, in one batch. */
+  /** Hands out what waits, evenly, to the workers that want more. */
   public void dispatch() {
     List<WorkerSlot> takers = new ArrayList<>();
     if (backlog.size() > 0) {
       for (WorkerSlot worker : workers.values()) {
-        if (worker.room() > 0 && worker.room() >= worker.assigned.size()) {
+        if (worker.wantsMore()) {
           takers.add(worker);
         }
       }
@@ -210,7 +210,7 @@ public final class Scheduler {
       backlog.take(closure);
       Attempt attempt = new Attempt(nextAttempt++, closure, worker);
       unsettled.put(attempt.id(), attempt);
-      worker.assigned.add(attempt);
+      worker.supply(attempt);
       batches.computeIfAbsent(worker.task, _ -> new ArrayList<>()).add(attempt);
     }
     batches.forEach(actions::run);

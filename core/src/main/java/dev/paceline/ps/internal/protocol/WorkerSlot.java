@@ -19,9 +19,20 @@ final class WorkerSlot {
   final SequencedSet<Attempt> assigned = new LinkedHashSet<>();
   private long typicalNanos = SUPPLY_NANOS;
   private boolean reportedSinceTick;
+  private boolean reportedSinceSupplied;
 
   WorkerSlot(TaskId task) {
     this.task = task;
+  }
+
+  /** A busy worker gets more only in answer to its reports, so that closures go in batches. */
+  boolean wantsMore() {
+    return assigned.isEmpty() || (reportedSinceSupplied && room() > 0);
+  }
+
+  void supply(Attempt attempt) {
+    assigned.add(attempt);
+    reportedSinceSupplied = false;
   }
 
   /** How many more closures it can take. */
@@ -35,6 +46,7 @@ final class WorkerSlot {
   void ran(long nanos) {
     typicalNanos = (3 * typicalNanos + Math.min(nanos, 4 * SUPPLY_NANOS)) / 4;
     reportedSinceTick = true;
+    reportedSinceSupplied = true;
   }
 
   /** Returns whether closures have sat behind a slow one for a whole tick. */

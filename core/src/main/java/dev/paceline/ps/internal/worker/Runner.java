@@ -30,6 +30,9 @@ final class Runner {
   private @Nullable ClosureRun running;
   private boolean closed;
 
+  /** Reports go out when this few closures wait, so that more arrive before those are done. */
+  private int lowWater;
+
   Runner(JobContext job, Uplink uplink, ScheduledExecutorService timer) {
     this.job = job;
     this.uplink = uplink;
@@ -39,6 +42,7 @@ final class Runner {
 
   synchronized void enqueue(List<Assignment> assignments) {
     waiting.addAll(assignments);
+    lowWater = Math.ceilDiv(waiting.size(), 2);
     notifyAll();
   }
 
@@ -114,7 +118,7 @@ final class Runner {
 
   /** Returns false if the run was abandoned, and another thread has taken this one's place. */
   private boolean finish(ClosureRun run, Ending ending) {
-    int closuresWaiting;
+    boolean urgent;
     synchronized (this) {
       if (!run.equals(running)) {
         return false;
@@ -124,7 +128,10 @@ final class Runner {
       if (ending.report().getOutcome() != Outcome.SUCCEEDED) {
         returnUnstarted(); // The coordinator may be about to cancel them.
       }
-      closuresWaiting = waiting.size();
+      urgent = waiting.size() <= lowWater;
+      if (urgent) {
+        lowWater = 0;
+      }
     }
     Report.Builder report = ending.report().setAttempt(run.attempt());
     if (ending.value().size() <= Wire.INLINE_BYTES) {
@@ -132,7 +139,7 @@ final class Runner {
     } else {
       uplink.sendResult(run.attempt(), ending.value());
     }
-    uplink.report(report.build(), closuresWaiting);
+    uplink.report(report.build(), urgent);
     return true;
   }
 
@@ -143,7 +150,7 @@ final class Runner {
           job.task(),
           Durations.text(job.cancelTimeout()));
       running = null;
-      uplink.report(report(run.attempt(), Outcome.CANCELLED), 0);
+      uplink.report(report(run.attempt(), Outcome.CANCELLED), true);
       startThread();
     }
   }
@@ -153,8 +160,7 @@ final class Runner {
     waiting.removeIf(which);
     for (int i = 0; i < returned.size(); i++) {
       boolean last = i == returned.size() - 1;
-      uplink.report(
-          report(returned.get(i).getAttempt(), Outcome.UNSTARTED), last ? 0 : Integer.MAX_VALUE);
+      uplink.report(report(returned.get(i).getAttempt(), Outcome.UNSTARTED), last);
     }
   }
 

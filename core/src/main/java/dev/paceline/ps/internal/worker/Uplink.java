@@ -28,14 +28,11 @@ final class Uplink {
     this.timer = timer;
   }
 
-  /**
-   * Sends the batch once half of the worker's supply is used up, so that more arrives before the
-   * rest is, or else after a short delay, so that no result waits behind a slow closure.
-   */
+  /** Unless it is urgent, it waits for company, but only briefly: the next closure may be slow. */
   @SuppressWarnings("FutureReturnValueIgnored") // A needless flush does nothing.
-  synchronized void report(Report report, int closuresWaiting) {
+  synchronized void report(Report report, boolean urgent) {
     unsent.add(report);
-    if (unsent.size() >= closuresWaiting) {
+    if (urgent) {
       flush();
     } else if (!flushScheduled) {
       flushScheduled = true;
