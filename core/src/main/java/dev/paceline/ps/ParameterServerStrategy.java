@@ -56,12 +56,17 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   private final transient AtomicBoolean warned = new AtomicBoolean();
 
   // These are null in the copy that a closure has captured.
+  private final transient @Nullable ClusterSpec cluster;
   private final transient @Nullable Endpoint chiefEndpoint;
   private final transient @Nullable Coordinator engine;
   private final transient @Nullable ClusterCoordinator coordinator;
 
   private ParameterServerStrategy(
-      int replicasPerWorker, @Nullable Endpoint chiefEndpoint, @Nullable Coordinator engine) {
+      @Nullable ClusterSpec cluster,
+      int replicasPerWorker,
+      @Nullable Endpoint chiefEndpoint,
+      @Nullable Coordinator engine) {
+    this.cluster = cluster;
     this.replicas = new Replicas(replicasPerWorker, Workers.ALONE);
     this.chiefEndpoint = chiefEndpoint;
     this.engine = engine;
@@ -75,6 +80,11 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
   public static Builder builder(ClusterResolver resolver) {
     return new Builder(resolver);
+  }
+
+  /** The tasks that this strategy uses, dead or alive. */
+  public ClusterSpec cluster() {
+    return onCoordinator(cluster, "ask for the cluster");
   }
 
   /** This strategy's one coordinator. */
@@ -151,7 +161,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
   private record Shipped(int replicasPerWorker) implements Serializable {
     private Object readResolve() {
-      return new ParameterServerStrategy(replicasPerWorker, null, null);
+      return new ParameterServerStrategy(null, replicasPerWorker, null, null);
     }
   }
 
@@ -254,7 +264,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
               .orElse(null);
       try {
         return new ParameterServerStrategy(
-            replicasPerWorker, endpoint, new Coordinator(cluster, settings));
+            cluster, replicasPerWorker, endpoint, new Coordinator(cluster, settings));
       } catch (RuntimeException e) {
         if (endpoint != null) {
           endpoint.close();

@@ -2,9 +2,11 @@ package dev.paceline.train.internal;
 
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.strategy.Strategy;
 import dev.paceline.train.Model;
 import dev.paceline.train.Weights;
+import dev.paceline.train.internal.ps.ServerBackend;
 
 /** Picks the {@link Backend} for a strategy. */
 public final class Backends {
@@ -14,6 +16,9 @@ public final class Backends {
   public static Backend open(Strategy strategy, Model model, Weights initial) {
     if (strategy instanceof MultiWorkerMirroredStrategy mirrored) {
       return new MirroredBackend(mirrored, model, initial);
+    }
+    if (strategy instanceof ParameterServerStrategy servers) {
+      return new ServerBackend(servers, model, initial);
     }
     throw new InvalidArgumentException("a trainer cannot run under " + strategy);
   }

@@ -1,0 +1,100 @@
+package dev.paceline.train.internal.ps;
+
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.ps.ClusterCoordinator;
+import dev.paceline.ps.RemoteValue;
+import dev.paceline.remote.RemoteSupplier;
+import dev.paceline.train.Evaluation;
+import dev.paceline.train.internal.EvaluationPlan;
+import dev.paceline.train.internal.Tally;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.function.Function;
+import java.util.function.IntFunction;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Scheduled closures, handed back as they finish so that one slow worker holds up no other. Not
+ * thread-safe.
+ */
+final class InFlight<T extends @Nullable Object> {
+  private final Set<RemoteValue<T>> pending = new HashSet<>();
+
+  /** Never longer than {@link #pending}, which the caller bounds. */
+  private final BlockingQueue<RemoteValue<T>> finished = new LinkedBlockingQueue<>();
+
+  private InFlight() {}
+
+  /**
+   * Runs code that schedules closures. If it fails, none of them is left running, the coordinator
+   * is as new, and the error is the one that began it all rather than a cancellation that followed.
+   */
+  static <T extends @Nullable Object, R> R supervise(
+      ClusterCoordinator coordinator, Function<InFlight<T>, R> body) {
+    InFlight<T> closures = new InFlight<>();
+    try {
+      return body.apply(closures);
+    } catch (RuntimeException failure) {
+      boolean interrupted = Thread.interrupted();
+      try {
+        closures.pending.forEach(RemoteValue::cancel);
+        coordinator.join();
+      } catch (PacelineException first) {
+        if (failure instanceof CancelledException && !interrupted) {
+          throw first;
+        }
+      } finally {
+        if (interrupted) {
+          Thread.currentThread().interrupt();
+        }
+      }
+      throw failure;
+    }
+  }
+
+  /**
+   * Evaluates on the workers. A range writes nothing, so one whose worker dies simply runs again.
+   */
+  static Evaluation evaluate(
+      ClusterCoordinator coordinator,
+      EvaluationPlan plan,
+      IntFunction<RemoteSupplier<Tally>> measure) {
+    return supervise(
+        coordinator,
+        (InFlight<Tally> closures) -> {
+          List<RemoteValue<Tally>> ranges = new ArrayList<>();
+          for (int range = 0; range < plan.ranges(); range++) {
+            ranges.add(closures.add(coordinator.schedule(measure.apply(range))));
+          }
+          return plan.finish(ranges.stream().map(RemoteValue::fetch).toList());
+        });
+  }
+
+  @SuppressWarnings("FutureReturnValueIgnored") // The value itself reports the outcome.
+  RemoteValue<T> add(RemoteValue<T> value) {
+    pending.add(value);
+    value.toCompletionStage().whenComplete((_, _) -> finished.add(value));
+    return value;
+  }
+
+  int size() {
+    return pending.size();
+  }
+
+  /** Waits for any closure to end, for as long as the coordinator waits for a worker. */
+  RemoteValue<T> take() {
+    try {
+      RemoteValue<T> value = finished.take();
+      pending.remove(value);
+      return value;
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new CancelledException("interrupted while waiting for a training step", e);
+    }
+  }
+}
