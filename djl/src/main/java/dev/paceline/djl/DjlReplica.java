@@ -1,0 +1,211 @@
+package dev.paceline.djl;
+
+import ai.djl.engine.EngineException;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.nn.Block;
+import ai.djl.nn.Parameter;
+import ai.djl.training.ParameterStore;
+import ai.djl.training.loss.Loss;
+import dev.paceline.data.Batch;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.TensorMemory;
+import dev.paceline.train.LossSum;
+import dev.paceline.train.StepContext;
+import dev.paceline.train.Weights;
+import dev.paceline.train.internal.Layout;
+import dev.paceline.train.internal.Pass;
+import dev.paceline.train.internal.Replica;
+import java.lang.foreign.MemorySegment;
+import java.lang.ref.Cleaner;
+import java.util.Collections;
+import java.util.IdentityHashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.function.Function;
+import java.util.function.Supplier;
+
+/**
+ * One instance of a block. Its methods exclude each other, so that closing it under a cancelled
+ * step cannot free memory that native code is using.
+ */
+final class DjlReplica implements Replica {
+  private final Signature signature;
+  private final NDManager manager;
+  private final Cleaner.Cleanable release;
+  private final Block block;
+  private final Map<String, Weight> weights = new TreeMap<>();
+  private final BlockState state;
+  private final Objective objective;
+  private final Staging inputStaging = new Staging();
+  private final PlatformThread platformThread = new PlatformThread();
+
+  private boolean calibrated;
+  private boolean drawsRandomNumbers;
+
+  DjlReplica(
+      DjlModel.Factory<? extends Block> blocks,
+      DjlModel.Factory<? extends Loss> losses,
+      Signature signature,
+      long seed) {
+    this.signature = signature;
+    this.manager = Torch.newManager();
+    this.release = Torch.CLEANER.register(this, manager::close);
+    this.block = Torch.seeded(seed, () -> initialized(blocks.create(), manager, signature));
+    // A layer that is used twice is listed twice. Its first name stands for it.
+    Set<Parameter> seen = Collections.newSetFromMap(new IdentityHashMap<>());
+    for (var named : block.getParameters()) {
+      if (seen.add(named.getValue())) {
+        weights.put(named.getKey(), new Weight(named.getValue()));
+      }
+    }
+    this.state = new BlockState(weights);
+    this.objective = new Objective(losses.create(), signature);
+  }
+
+  /** Returns a copy of the weights. */
+  synchronized Weights weights() {
+    return weights(Weight::copyOfValue);
+  }
+
+  @Override
+  public MemorySegment buffer(String name) {
+    return weight(name).memory();
+  }
+
+  @Override
+  public synchronized void load(Weights values) {
+    Layout.of(weights(Weight::liveValue))
+        .select(values.all(), "these weights")
+        .all()
+        .forEach((name, value) -> buffer(name).copyFrom(TensorMemory.bytes(value)));
+  }
+
+  @Override
+  public Pass train(Batch batch, StepContext step, Reduction reduction) {
+    return platformThread.run(
+        () -> inScope(batch, true, scope -> train(scope, batch, step, reduction)));
+  }
+
+  @Override
+  public Map<String, Tensor> predict(Batch batch) {
+    return inScope(
+        batch,
+        false,
+        scope -> {
+          enter(scope, Set.of());
+          NDList arrays = block.forward(store(scope), inputs(scope, batch), false);
+          List<String> names = signature.outputNames(arrays.size());
+          Map<String, Tensor> outputs = new LinkedHashMap<>();
+          for (int i = 0; i < names.size(); i++) {
+            outputs.put(names.get(i), Staging.toTensor(arrays.get(i)));
+          }
+          return Collections.unmodifiableMap(outputs);
+        });
+  }
+
+  @Override
+  public LossSum loss(Map<String, Tensor> outputs, Batch batch) {
+    return inScope(batch, false, scope -> objective.valueOf(scope, outputs, batch));
+  }
+
+  @Override
+  public synchronized void close() {
+    release.clean();
+  }
+
+  private Pass train(NDManager scope, Batch batch, StepContext step, Reduction reduction) {
+    if (!calibrated) {
+      calibrate(scope, batch);
+    }
+    enter(scope, step.trainable());
+    try (BlockState.Snapshot before = state.snapshot()) {
+      NDList labels = objective.labels(scope, batch);
+      Supplier<NDList> forward = () -> forward(scope, batch, labels);
+      // Seeding makes replicas take turns, so blocks that need no seed go without.
+      NDList outputs = drawsRandomNumbers ? Torch.seeded(step.seed(), forward) : forward.get();
+      Objective.Sum loss = objective.of(scope, outputs, labels, batch);
+      loss.backward(reduction == Reduction.MEAN ? 1 / loss.value().denominator() : 1);
+      Map<String, Tensor> gradients = new TreeMap<>();
+      step.trainable().forEach(name -> gradients.put(name, weight(name).lendGradient()));
+      return new Pass(loss.value(), gradients, before.changes());
+    }
+  }
+
+  /** Learns from one throwaway pass what DJL does not tell about a block. */
+  private void calibrate(NDManager parent, Batch batch) {
+    try (NDManager scope = parent.newSubManager()) {
+      enter(scope, Set.of());
+      Runnable forward = () -> forward(scope, batch, objective.labels(scope, batch));
+      drawsRandomNumbers = Torch.drawsRandomNumbers(scope, () -> state.calibrate(forward));
+    }
+    calibrated = true;
+  }
+
+  private void enter(NDManager scope, Set<String> trainable) {
+    weights.forEach((name, weight) -> weight.enter(scope, trainable.contains(name)));
+  }
+
+  private NDList forward(NDManager scope, Batch batch, NDList labels) {
+    return block.forward(store(scope), inputs(scope, batch), labels, null);
+  }
+
+  private NDList inputs(NDManager scope, Batch batch) {
+    return inputStaging.toArrays(scope, signature.inputsOf(batch));
+  }
+
+  /** Runs work under a manager that frees every array it makes. */
+  private synchronized <T> T inScope(Batch batch, boolean gradients, Function<NDManager, T> work) {
+    if (!manager.isOpen()) {
+      throw new FailedPreconditionException("the model's replica is closed");
+    }
+    try (NDManager scope = manager.newSubManager()) {
+      return Torch.recording(gradients, () -> work.apply(scope));
+    } catch (EngineException | IllegalArgumentException e) {
+      throw new InvalidArgumentException(
+          "the block, sized for examples of %s, cannot run %s: %s"
+              .formatted(signature.shapes(), batch, Torch.summary(e)),
+          e);
+    }
+  }
+
+  private Weight weight(String name) {
+    Weight weight = weights.get(name);
+    if (weight == null) {
+      throw new NotFoundException("the block has no weight named '" + name + "'");
+    }
+    return weight;
+  }
+
+  private Weights weights(Function<Weight, Tensor> value) {
+    Map<String, Tensor> parameters = new TreeMap<>();
+    Map<String, Tensor> others = new TreeMap<>();
+    weights.forEach(
+        (name, weight) ->
+            (weight.isLearnable() ? parameters : others).put(name, value.apply(weight)));
+    return new Weights(parameters, others);
+  }
+
+  private static ParameterStore store(NDManager scope) {
+    return new ParameterStore(scope, false);
+  }
+
+  private static Block initialized(Block block, NDManager manager, Signature signature) {
+    try {
+      block.initialize(manager, DataType.FLOAT32, signature.batchShapes());
+      return block;
+    } catch (EngineException | IllegalArgumentException | IndexOutOfBoundsException e) {
+      throw new InvalidArgumentException(
+          "the block cannot take examples of %s: %s"
+              .formatted(signature.shapes(), Torch.summary(e)),
+          e);
+    }
+  }
+}

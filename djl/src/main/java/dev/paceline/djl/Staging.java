@@ -1,0 +1,91 @@
+package dev.paceline.djl;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.Kernels;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.List;
+
+/** Carries tensors to libtorch through off-heap buffers that each call reuses. */
+final class Staging {
+  private final List<MemorySegment> buffers = new ArrayList<>();
+
+  /**
+   * Returns arrays that are good until the next call. Blocks compute in float32, so all becomes
+   * that but int32 and int64, which may be indices.
+   */
+  NDList toArrays(NDManager scope, List<Tensor> tensors) {
+    NDList arrays = new NDList(tensors.size());
+    for (Tensor tensor : tensors) {
+      DataType type =
+          switch (tensor.dtype()) {
+            case INT32 -> DataType.INT32;
+            case INT64 -> DataType.INT64;
+            case STRING -> throw new InvalidArgumentException("a DJL block cannot take strings");
+            default -> DataType.FLOAT32;
+          };
+      MemorySegment buffer = buffer(arrays.size(), tensor.size() * type.getNumOfBytes());
+      if (tensor.dtype() == dtype(type)) {
+        buffer.copyFrom(TensorMemory.bytes(tensor));
+      } else {
+        Kernels.convert(tensor.dtype(), TensorMemory.bytes(tensor), DType.FLOAT32, buffer);
+      }
+      var shape = new ai.djl.ndarray.types.Shape(tensor.shape().toArray());
+      arrays.add(scope.create(view(buffer), shape, type));
+    }
+    return arrays;
+  }
+
+  /** Returns a copy of an array. */
+  static Tensor toTensor(NDArray array) {
+    MemorySegment source = MemorySegment.ofBuffer(array.toByteBuffer(true));
+    MemorySegment copy = TensorMemory.allocate(source.byteSize()).copyFrom(source);
+    return TensorMemory.wrap(dtype(array.getDataType()), shape(array), copy);
+  }
+
+  static Shape shape(NDArray array) {
+    return Shape.of(array.getShape().getShape());
+  }
+
+  static DType dtype(DataType type) {
+    return switch (type) {
+      case FLOAT32 -> DType.FLOAT32;
+      case FLOAT64 -> DType.FLOAT64;
+      case FLOAT16 -> DType.FLOAT16;
+      case BFLOAT16 -> DType.BFLOAT16;
+      case INT32 -> DType.INT32;
+      case INT64 -> DType.INT64;
+      case UINT8 -> DType.UINT8;
+      case BOOLEAN -> DType.BOOL;
+      default -> throw new InvalidArgumentException("no tensor type matches DJL's " + type);
+    };
+  }
+
+  /** Returns off-heap memory in the form that DJL aliases rather than copies. */
+  static ByteBuffer view(MemorySegment memory) {
+    if (memory.byteSize() > Integer.MAX_VALUE - 8) {
+      throw new InvalidArgumentException(
+          "DJL takes tensors of up to 2 GiB, not of " + memory.byteSize() + " bytes");
+    }
+    return memory.asByteBuffer().order(ByteOrder.nativeOrder());
+  }
+
+  private MemorySegment buffer(int position, long bytes) {
+    if (position == buffers.size()) {
+      buffers.add(TensorMemory.allocateNative(bytes));
+    } else if (buffers.get(position).byteSize() < bytes) {
+      buffers.set(position, TensorMemory.allocateNative(bytes));
+    }
+    return buffers.get(position).asSlice(0, bytes);
+  }
+}

@@ -1,0 +1,114 @@
+package dev.paceline.djl;
+
+import ai.djl.Device;
+import ai.djl.engine.Engine;
+import ai.djl.engine.EngineException;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.pytorch.engine.PtEngine;
+import ai.djl.pytorch.engine.PtNDArray;
+import ai.djl.pytorch.jni.JniUtils;
+import ai.djl.util.RandomUtils;
+import ai.djl.util.Utils;
+import dev.paceline.error.FailedPreconditionException;
+import java.lang.ref.Cleaner;
+import java.util.Arrays;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The process's one libtorch. This is the only class that uses DJL's engine-internal {@link
+ * JniUtils}, because its public gradient collector admits one thread in the whole JVM.
+ */
+final class Torch {
+  /** Frees native memory whose owner was dropped. */
+  static final Cleaner CLEANER = Cleaner.create();
+
+  /** Guards libtorch's random generator, of which a process has only one. */
+  private static final Object GENERATOR = new Object();
+
+  private static volatile @Nullable Engine engine;
+
+  private Torch() {}
+
+  /** Loads the engine if need be. Nothing may touch DJL before this. */
+  static Engine load() {
+    Engine loaded = engine;
+    return loaded != null ? loaded : loadOnce();
+  }
+
+  static NDManager newManager() {
+    return load().newBaseManager(Device.cpu());
+  }
+
+  /** Runs work with the recording of gradients on or off, which is a setting of each thread. */
+  static <T> T recording(boolean gradients, Supplier<T> work) {
+    // Asking applies the thread limit to this thread; a matrix product alone would not.
+    JniUtils.getNumThreads();
+    boolean before = JniUtils.isGradMode();
+    JniUtils.setGradMode(gradients);
+    try {
+      return work.get();
+    } finally {
+      JniUtils.setGradMode(before);
+    }
+  }
+
+  /** Adds the gradients of {@code sum(root * coefficients)} to those of the parameters. */
+  static void backward(NDArray root, NDArray coefficients) {
+    JniUtils.backward((PtNDArray) root, (PtNDArray) coefficients, false, false);
+  }
+
+  /** Runs work with the random generator seeded and to itself. */
+  static <T> T seeded(long seed, Supplier<T> work) {
+    synchronized (GENERATOR) {
+      load().setRandomSeed(Long.hashCode(seed));
+      return work.get();
+    }
+  }
+
+  /** Runs work and returns whether it drew random numbers, from libtorch or from DJL. */
+  static boolean drawsRandomNumbers(NDManager scope, Runnable work) {
+    float[] untouched = seeded(0, () -> draw(scope));
+    float[] afterWork =
+        seeded(
+            0,
+            () -> {
+              work.run();
+              return draw(scope);
+            });
+    return !Arrays.equals(untouched, afterWork);
+  }
+
+  /** Returns an engine error's first line; the rest is a native stack trace. */
+  static String summary(Throwable error) {
+    return String.valueOf(error.getMessage()).lines().findFirst().orElse(error.toString());
+  }
+
+  private static float[] draw(NDManager scope) {
+    return new float[] {
+      scope.randomUniform(0, 1, new Shape()).getFloat(), RandomUtils.RANDOM.nextFloat()
+    };
+  }
+
+  private static synchronized Engine loadOnce() {
+    Engine loaded = engine;
+    if (loaded != null) {
+      return loaded;
+    }
+    OfflineSwitches.setProperties();
+    OfflineSwitches.check(System.getenv());
+    try (var _ = UnpackingLock.acquire(Utils.getEngineCacheDir("pytorch"))) {
+      loaded = Engine.getEngine(PtEngine.ENGINE_NAME);
+    } catch (EngineException e) {
+      Throwable cause = e.getCause() == null ? e : e.getCause();
+      throw new FailedPreconditionException(
+          "cannot load libtorch, which needs pytorch-jni and this platform's pytorch-native-cpu on the class path and a writable DJL_CACHE_DIR: "
+              + summary(cause),
+          e);
+    }
+    engine = loaded;
+    return loaded;
+  }
+}

@@ -1,0 +1,5 @@
+/** Trains DJL blocks on libtorch. Start at {@link dev.paceline.djl.DjlModel}. */
+@NullMarked
+package dev.paceline.djl;
+
+import org.jspecify.annotations.NullMarked;
