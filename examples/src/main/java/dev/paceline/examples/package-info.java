@@ -1,0 +1,5 @@
+/** Programs to copy. Start at {@link dev.paceline.examples.FashionMnist}. */
+@NullMarked
+package dev.paceline.examples;
+
+import org.jspecify.annotations.NullMarked;
