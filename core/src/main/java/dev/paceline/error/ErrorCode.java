@@ -14,6 +14,7 @@ public enum ErrorCode {
   ABORTED,
   UNAVAILABLE,
   DATA_LOSS,
+  OUT_OF_RANGE,
   NON_FINITE,
   FUNCTION_FAILED,
   INTERNAL;
@@ -32,6 +33,7 @@ public enum ErrorCode {
       case ABORTED -> new AbortedException(message, task, cause);
       case UNAVAILABLE -> new UnavailableException(message, task, cause);
       case DATA_LOSS -> new DataLossException(message, task, cause);
+      case OUT_OF_RANGE -> new OutOfRangeException(message, task, cause);
       case NON_FINITE -> new NonFiniteException(message, task, cause);
       case FUNCTION_FAILED -> new FunctionFailedException(message, task, cause);
       case INTERNAL -> new InternalException(message, task, cause);
