@@ -6,6 +6,7 @@ import java.io.RandomAccessFile;
 import java.lang.classfile.ClassFile;
 import java.lang.classfile.ClassModel;
 import java.lang.classfile.MethodModel;
+import java.lang.classfile.constantpool.ClassEntry;
 import java.lang.classfile.constantpool.PoolEntry;
 import java.lang.classfile.constantpool.Utf8Entry;
 import java.lang.reflect.AccessFlag;
@@ -129,13 +130,16 @@ final class ClientJar {
 
   private static void addReferences(ClassModel model, Set<String> references) {
     for (PoolEntry entry : model.constantPool()) {
-      if (entry instanceof Utf8Entry utf8) {
+      if (entry instanceof ClassEntry type) {
+        references.add(type.asInternalName());
+      } else if (entry instanceof Utf8Entry utf8) {
         String text = utf8.stringValue();
         if (text.indexOf(';') >= 0) {
           for (Matcher type = TYPE_IN_DESCRIPTOR.matcher(text); type.find(); ) {
             references.add(type.group(1));
           }
-        } else {
+        } else if (text.indexOf('.') >= 0) {
+          // Perhaps for Class.forName. A bare word would match users' classes by chance.
           references.add(text.replace('.', '/'));
         }
       }

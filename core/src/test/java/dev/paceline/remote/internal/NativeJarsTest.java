@@ -90,7 +90,8 @@ class NativeJarsTest {
   private static Path application(String name) throws IOException {
     String body =
         "return captured == null ? \"idle\" : \"" + name + " \" + Engine.start((String) captured);";
-    var project = Project.withMain(folder, body);
+    // Every class file has the word "Code" in it, which is no reference to this class.
+    var project = Project.withMain(folder, body).source("Code", "class Code {}");
     project.compile(engine);
     return project.packaged("app.jar");
   }
