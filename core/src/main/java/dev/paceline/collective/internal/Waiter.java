@@ -1,6 +1,7 @@
 package dev.paceline.collective.internal;
 
 import static java.util.concurrent.TimeUnit.MICROSECONDS;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 
@@ -20,12 +21,22 @@ import org.slf4j.LoggerFactory;
  * Decides what the calling thread does when its links have nothing for it. A peer that is running
  * answers within a microsecond or two, so it first spins. A peer that shares its core cannot answer
  * until it steps aside, so it then yields. After that it sleeps in the kernel.
+ *
+ * <p>Yielding to a thread that is busy with other work costs a whole time slice, whereas a sleeper
+ * is woken ahead of such a thread. After a slow yield it therefore goes straight to sleep for a time.
  */
 final class Waiter {
   private static final Logger LOG = LoggerFactory.getLogger(Waiter.class);
 
   private static final long SPIN_NANOS = MICROSECONDS.toNanos(1);
   private static final long YIELD_NANOS = MICROSECONDS.toNanos(300);
+  private static final long CROWDED_NANOS = MICROSECONDS.toNanos(1000);
+  private static final long CROWDED_SPIN_NANOS = MICROSECONDS.toNanos(20);
+  private static final long MAX_ABSTENTION_NANOS = MILLISECONDS.toNanos(500);
+
+  /** How much longer than a slow yield to abstain, so that such yields take about 3% of the time. */
+  private static final int ABSTENTION_FACTOR = 32;
+
   private static final long REMINDER_NANOS = SECONDS.toNanos(60);
 
   private final Selector selector;
@@ -34,6 +45,7 @@ final class Waiter {
   private boolean idle;
   private long idleSince;
   private long nextReminder;
+  private long mayYieldFrom = System.nanoTime();
 
   /** The selector has every link's socket, and is woken when the group fails. */
   Waiter(Selector selector, Watchdog watchdog, Duration timeout) {
@@ -69,10 +81,11 @@ final class Waiter {
       nextReminder = REMINDER_NANOS;
     }
     long waited = now - idleSince;
-    if (waited < SPIN_NANOS) {
+    boolean crowded = now - mayYieldFrom < 0;
+    if (waited < (crowded ? CROWDED_SPIN_NANOS : SPIN_NANOS)) {
       Thread.onSpinWait();
-    } else if (waited < YIELD_NANOS) {
-      stepAside();
+    } else if (!crowded && waited < YIELD_NANOS) {
+      stepAside(now);
     } else {
       account(waited, from != null ? from : to);
       sleep(from, to, Math.min(timeoutNanos, nextReminder) - waited);
@@ -80,8 +93,12 @@ final class Waiter {
   }
 
   @SuppressWarnings("ThreadPriorityCheck") // Only speed depends on the scheduler taking the hint.
-  private static void stepAside() {
+  private void stepAside(long now) {
     Thread.yield();
+    long lost = System.nanoTime() - now;
+    if (lost > CROWDED_NANOS) {
+      mayYieldFrom = now + Math.min(ABSTENTION_FACTOR * lost, MAX_ABSTENTION_NANOS);
+    }
   }
 
   private void account(long waited, @Nullable Link link) {
