@@ -17,7 +17,11 @@ public final class Kernels {
   private static final boolean VECTORIZED =
       ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
 
-  private static final Loops LOOPS = VECTORIZED ? new VectorLoops() : new ScalarLoops();
+  private static final Loops SCALAR_LOOPS = new ScalarLoops();
+  private static final Loops LOOPS = VECTORIZED ? new VectorLoops() : SCALAR_LOOPS;
+
+  /** Fewer elements than this are not worth a vector, which is slow until the JIT is done. */
+  private static final int FEW = 32;
 
   private Kernels() {}
 
@@ -114,7 +118,7 @@ public final class Kernels {
     if (fitsFloat(dtype)) {
       FloatBlock result = blocks.view(2).over(dtype, out, first, count).writeOnly();
       FloatBlock left = blocks.view(0).over(dtype, a, first, count);
-      LOOPS.combine(op, left, blocks.view(1).over(dtype, b, first, count), result, count);
+      loopsFor(count).combine(op, left, blocks.view(1).over(dtype, b, first, count), result, count);
       result.save();
     } else if (dtype == DType.FLOAT64) {
       blocks.read(dtype, a, first, blocks.doubles(0), count);
@@ -139,7 +143,7 @@ public final class Kernels {
       int count) {
     if (fitsFloat(dtype)) {
       FloatBlock result = blocks.view(1).over(dtype, out, first, count).writeOnly();
-      LOOPS.scale(blocks.view(0).over(dtype, in, first, count), (float) factor, result, count);
+      loopsFor(count).scale(blocks.view(0).over(dtype, in, first, count), (float) factor, result, count);
       result.save();
     } else if (dtype == DType.FLOAT64) {
       blocks.read(dtype, in, first, blocks.doubles(0), count);
@@ -157,7 +161,7 @@ public final class Kernels {
   private static boolean isFinite(
       Blocks blocks, DType dtype, MemorySegment in, long first, int count) {
     if (fitsFloat(dtype)) {
-      return LOOPS.allFinite(blocks.view(0).over(dtype, in, first, count), count);
+      return loopsFor(count).allFinite(blocks.view(0).over(dtype, in, first, count), count);
     }
     double[] values = blocks.doubles(0);
     blocks.read(dtype, in, first, values, count);
@@ -187,6 +191,10 @@ public final class Kernels {
       blocks.read(from, in, first, blocks.doubles(0), count);
       blocks.write(blocks.doubles(0), count, to, out, first);
     }
+  }
+
+  private static Loops loopsFor(int count) {
+    return count < FEW ? SCALAR_LOOPS : LOOPS;
   }
 
   private static boolean fitsFloat(DType dtype) {
