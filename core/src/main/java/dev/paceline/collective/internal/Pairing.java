@@ -15,6 +15,7 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.net.InetAddress;
 import java.nio.ByteBuffer;
+import java.nio.channels.ClosedByInterruptException;
 import java.nio.channels.SocketChannel;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -166,7 +167,7 @@ final class Pairing {
     }
   }
 
-  private @Nullable MemorySegment map(@Nullable SharedFile file) {
+  private @Nullable MemorySegment map(@Nullable SharedFile file) throws ClosedByInterruptException {
     if (file == null) {
       return null;
     }
@@ -174,6 +175,8 @@ final class Pairing {
       return lower
           ? file.create(SharedMemoryLink.BYTES, arena)
           : file.open(SharedMemoryLink.BYTES, arena);
+    } catch (ClosedByInterruptException e) {
+      throw e;
     } catch (IOException e) {
       mesh.reportFallback(
           "cannot share memory with %s through %s (%s)"

@@ -23,15 +23,20 @@ import org.slf4j.LoggerFactory;
  * until it steps aside, so it then yields. After that it sleeps in the kernel.
  *
  * <p>Yielding to a thread that is busy with other work costs a whole time slice, whereas a sleeper
- * is woken ahead of such a thread. After a slow yield it therefore goes straight to sleep for a time.
+ * is woken ahead of such a thread. After a slow yield it therefore does without yielding for a time.
  */
 final class Waiter {
   private static final Logger LOG = LoggerFactory.getLogger(Waiter.class);
 
   private static final long SPIN_NANOS = MICROSECONDS.toNanos(1);
   private static final long YIELD_NANOS = MICROSECONDS.toNanos(300);
-  private static final long CROWDED_NANOS = MICROSECONDS.toNanos(1000);
+
+  /** A yield that takes longer than this went to a thread with other work. */
+  private static final long SLOW_YIELD_NANOS = MICROSECONDS.toNanos(1000);
+
+  /** Replaces yielding while the cores are crowded. It is about the cost of a sleep. */
   private static final long CROWDED_SPIN_NANOS = MICROSECONDS.toNanos(20);
+
   private static final long MAX_ABSTENTION_NANOS = MILLISECONDS.toNanos(500);
 
   /** How much longer than a slow yield to abstain, so that such yields take about 3% of the time. */
@@ -96,7 +101,7 @@ final class Waiter {
   private void stepAside(long now) {
     Thread.yield();
     long lost = System.nanoTime() - now;
-    if (lost > CROWDED_NANOS) {
+    if (lost > SLOW_YIELD_NANOS) {
       mayYieldFrom = now + Math.min(ABSTENTION_FACTOR * lost, MAX_ABSTENTION_NANOS);
     }
   }
