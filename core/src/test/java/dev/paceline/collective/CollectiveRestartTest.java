@@ -32,19 +32,26 @@ class CollectiveRestartTest {
 
   @Test
   void theChiefDiesWithTheRendezvousAndTheJobStillFinishes() {
-    killAndRecover(MultiProcessRunner.builder().rendezvousInChief(), TaskId.worker(0), List.of(Moment.BEFORE_A_CALL));
+    killAndRecover(
+        MultiProcessRunner.builder().rendezvousInChief(),
+        TaskId.worker(0),
+        List.of(Moment.BEFORE_A_CALL));
   }
 
-  private static void killAndRecover(MultiProcessRunner.Builder builder, TaskId victim, List<Moment> moments) {
+  private static void killAndRecover(
+      MultiProcessRunner.Builder builder, TaskId victim, List<Moment> moments) {
     String name = victim.toString();
-    try (var runner = builder.workers(2).autoRestart(moments.size()).start(task -> work(task, name, moments))) {
+    try (var runner =
+        builder.workers(2).autoRestart(moments.size()).start(task -> work(task, name, moments))) {
       for (int life = 0; life < moments.size(); life++) {
         runner.shared().awaitCount("ready " + life, 2, LIMIT);
         runner.kill(victim);
-        assertThat(runner.shared().map("blamed", String.class).await("life " + life, LIMIT)).isEqualTo(name);
+        assertThat(runner.shared().map("blamed", String.class).await("life " + life, LIMIT))
+            .isEqualTo(name);
       }
 
-      assertThat(runner.join(LIMIT).values()).isEqualTo(Map.of(TaskId.worker(0), 2f, TaskId.worker(1), 2f));
+      assertThat(runner.join(LIMIT).values())
+          .isEqualTo(Map.of(TaskId.worker(0), 2f, TaskId.worker(1), 2f));
       assertThat(runner.shared().count("starts of worker:" + (1 - victim.index()))).isEqualTo(2);
     }
   }
@@ -64,7 +71,8 @@ class CollectiveRestartTest {
         if (moments.get(life) == Moment.BEFORE_A_CALL) {
           shared.awaitCount("joins of " + victim, life + 2, LIMIT);
         }
-        Tensor values = moments.get(life) == Moment.DURING_64_BY_64 ? Tensor.ones(64, 64) : Tensor.ones(1);
+        Tensor values =
+            moments.get(life) == Moment.DURING_64_BY_64 ? Tensor.ones(64, 64) : Tensor.ones(1);
         while (true) {
           values = group.allReduce(values, ReduceOp.MEAN);
         }

@@ -23,7 +23,8 @@ import org.slf4j.LoggerFactory;
  * until it steps aside, so it then yields. After that it sleeps in the kernel.
  *
  * <p>Yielding to a thread that is busy with other work costs a whole time slice, whereas a sleeper
- * is woken ahead of such a thread. After a slow yield it therefore does without yielding for a time.
+ * is woken ahead of such a thread. After a slow yield it therefore does without yielding for a
+ * time.
  */
 final class Waiter {
   private static final Logger LOG = LoggerFactory.getLogger(Waiter.class);
@@ -39,7 +40,9 @@ final class Waiter {
 
   private static final long MAX_ABSTENTION_NANOS = MILLISECONDS.toNanos(500);
 
-  /** How much longer than a slow yield to abstain, so that such yields take about 3% of the time. */
+  /**
+   * How much longer than a slow yield to abstain, so that such yields take about 3% of the time.
+   */
   private static final int ABSTENTION_FACTOR = 32;
 
   private static final long REMINDER_NANOS = SECONDS.toNanos(60);

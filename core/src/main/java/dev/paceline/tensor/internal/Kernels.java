@@ -143,7 +143,8 @@ public final class Kernels {
       int count) {
     if (fitsFloat(dtype)) {
       FloatBlock result = blocks.view(1).over(dtype, out, first, count).writeOnly();
-      loopsFor(count).scale(blocks.view(0).over(dtype, in, first, count), (float) factor, result, count);
+      loopsFor(count)
+          .scale(blocks.view(0).over(dtype, in, first, count), (float) factor, result, count);
       result.save();
     } else if (dtype == DType.FLOAT64) {
       blocks.read(dtype, in, first, blocks.doubles(0), count);
