@@ -133,6 +133,10 @@ class CollectivesTest {
                 MemorySegment memory = MemorySegment.ofArray(values);
                 rank.allReduce(memory, DType.FLOAT32, ReduceOp.MEAN);
                 assertThat(values[7]).isNaN();
+                if (size > 1 && length == 100) {
+                  // Each rank computed this one itself, and other machines may keep another NaN.
+                  assertThat(Float.floatToRawIntBits(values[7])).isEqualTo(0x7FC0_0000);
+                }
                 return memory.toArray(JAVA_BYTE);
               });
 
