@@ -9,7 +9,6 @@ import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
-import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
 import java.util.List;
@@ -56,9 +55,7 @@ public final class ElasticGroup {
    * as the group's next call begins.
    */
   public ElasticVariable variable(String name, Tensor initial) {
-    MemorySegment bytes = TensorMemory.bytes(initial);
-    MemorySegment memory = TensorMemory.allocateNative(bytes.byteSize()).copyFrom(bytes);
-    return variable(name, initial.dtype(), initial.shape(), () -> memory);
+    return new ElasticVariable(this, engine.holdings().declare(name, initial));
   }
 
   /**
@@ -69,7 +66,8 @@ public final class ElasticGroup {
    */
   public ElasticVariable variable(
       String name, DType dtype, Shape shape, Supplier<MemorySegment> memory) {
-    return new ElasticVariable(this, engine.declare(new Holding.Spec(name, dtype, shape), memory));
+    return new ElasticVariable(
+        this, engine.holdings().lend(new Holding.Spec(name, dtype, shape), memory));
   }
 
   /**

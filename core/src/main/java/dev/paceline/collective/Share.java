@@ -29,7 +29,8 @@ public interface Share {
 
   /**
    * Asks for {@code variable = keep * variable + addend}. The workers' requests are averaged,
-   * weighted by their denominators; integers are then rounded.
+   * weighted by their denominators, and integers are then rounded. With a {@code keep} of 1 the
+   * variable is a counter, and the addends are added up.
    */
   void updateStatistic(ElasticVariable variable, double keep, Tensor addend);
 }

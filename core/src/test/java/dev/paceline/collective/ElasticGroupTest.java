@@ -18,12 +18,14 @@ import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.testing.MirroredThreads;
+import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
 
 /** Custom loops, with workers as threads. {@code ElasticTrainingTest} has the real processes. */
@@ -33,7 +35,7 @@ class ElasticGroupTest {
       ElasticOptions.defaults().withStartWait(Duration.ZERO);
 
   @Test
-  void gradientsAndStatisticsAreWeightedByTheirDenominators() {
+  void gradientsAndStatisticsAreWeightedByTheirDenominatorsAndCountersAddUp() {
     List<List<Double>> values =
         MirroredThreads.run(
             2,
@@ -47,9 +49,9 @@ class ElasticGroupTest {
                 loop.optimize(all.getLast(), SUBTRACT);
               }
               ElasticVariable mean = group.variable("mean", Tensor.scalar(8f));
-              ElasticVariable batches = group.variable("batches", Tensor.scalar(5L));
+              ElasticVariable seen = group.variable("seen", Tensor.scalar(5L));
               ElasticVariable idle = group.variable("idle", Tensor.scalar(0.1));
-              loop.average(mean).average(batches).average(idle);
+              loop.average(mean).average(seen).average(idle);
               loop.run(
                   1,
                   share -> {
@@ -62,15 +64,15 @@ class ElasticGroupTest {
                       }
                     }
                     share.updateStatistic(mean, 0.5, Tensor.scalar(value / 2));
-                    share.updateStatistic(batches, 1, Tensor.scalar(1L));
+                    share.updateStatistic(seen, 1, Tensor.scalar(1L + 2L * share.part()));
                   });
-              all.addAll(List.of(mean, batches, idle));
+              all.addAll(List.of(mean, seen, idle));
               return all.stream()
                   .map(each -> each.read().cast(DType.FLOAT64).doubleValue())
                   .toList();
             });
 
-    assertThat(values).containsOnly(List.of(-7.0, -7.0, -7.0, 7.5, 6.0, 0.1));
+    assertThat(values).containsOnly(List.of(-7.0, -7.0, -7.0, 7.5, 9.0, 0.1));
   }
 
   @Test
@@ -322,6 +324,23 @@ class ElasticGroupTest {
           .hasMessageContaining("from inside another call");
       assertThatThrownBy(() -> counter.group.variable("count", Tensor.zeros(2)))
           .hasMessageContaining("already exists");
+    }
+  }
+
+  @Test
+  void declaringAVariableAgainLeavesItInItsEnginesMemory() {
+    try (var strategy = MultiWorkerMirroredStrategy.local()) {
+      ElasticGroup group = strategy.elastic();
+      float[] engine = {1, 2};
+      Supplier<MemorySegment> memory = () -> MemorySegment.ofArray(engine);
+      group.variable("w", DType.FLOAT32, Shape.of(2), memory);
+
+      ElasticVariable again = group.variable("w", Tensor.zeros(2));
+      group.update(() -> again.assign(again.read().mul(2)));
+
+      assertThat(engine).containsExactly(2, 4);
+      assertThatThrownBy(() -> group.variable("w", DType.FLOAT32, Shape.of(2), memory))
+          .hasMessageContaining("already lives in other memory");
     }
   }
 

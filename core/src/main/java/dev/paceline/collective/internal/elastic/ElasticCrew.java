@@ -29,7 +29,7 @@ final class ElasticCrew implements Crew {
   private static final Duration WATCH = Duration.ofSeconds(5);
 
   /** How many heartbeat time-outs a change of membership waits for a lost rendezvous. */
-  private static final int RENDEZVOUS_TIMEOUTS = 6;
+  private static final int RENDEZVOUS_TIMEOUTS = 3;
 
   private final Mesh mesh;
   private final Noticeboard board;

@@ -10,8 +10,6 @@ import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.rendezvous.Rendezvous;
-import java.lang.foreign.MemorySegment;
-import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -63,8 +61,8 @@ public final class Engine implements AutoCloseable {
     return failure instanceof AbortedException ? null : (TaskId) failure.task().orElse(null);
   }
 
-  public Holding declare(Holding.Spec spec, Supplier<MemorySegment> memory) {
-    return holdings.declare(spec, memory);
+  public Holdings holdings() {
+    return holdings;
   }
 
   /** Whether this worker has made a run, and so knows the group. */
@@ -134,12 +132,11 @@ public final class Engine implements AutoCloseable {
         throw new CancelledException(task + " was interrupted in " + work.description());
       }
       if (links != null) {
-        Communicator group = links;
-        surviving(() -> round(run, work, group));
+        round(run, work, links);
         continue;
       }
       switch (crew.await(index)) {
-        case Crew.Seated seated -> surviving(() -> takeSeat(seated));
+        case Crew.Seated seated -> takeSeat(seated);
         case Crew.Missed missed -> {
           missedTheEnd = !crew.holdsState();
           return missed.outcomes().get(index);
@@ -149,17 +146,14 @@ public final class Engine implements AutoCloseable {
     return journal.outcomes.get(index);
   }
 
-  private void surviving(Runnable collectives) {
-    try {
-      collectives.run();
-    } catch (PacelineException e) {
-      if (!isSurvivable(e) || crew instanceof SoloCrew) {
-        throw e;
-      }
-      disconnect();
-      crew.leave(blamed(e));
-      LOG.info("{} regroups: {}", task, e.getMessage());
+  /** Gives up the generation if its collective failed through no fault of this worker. */
+  private void survive(PacelineException failure) {
+    if (!isSurvivable(failure)) {
+      throw failure;
     }
+    disconnect();
+    crew.leave(blamed(failure));
+    LOG.info("{} regroups: {}", task, failure.getMessage());
   }
 
   private void takeSeat(Crew.Seated seated) {
@@ -168,8 +162,13 @@ public final class Engine implements AutoCloseable {
     links = group;
     if (generation.needsCopy()) {
       boolean isBehind = generation.isBehind(group.rank());
-      Holdings.Delivery copy =
-          holdings.broadcast(group, generation.donor(), journal, true, isBehind);
+      Holdings.Delivery copy;
+      try {
+        copy = holdings.broadcast(group, generation.donor(), journal, true, isBehind);
+      } catch (PacelineException e) {
+        survive(e);
+        return;
+      }
       if (isBehind) {
         holdings.replaceWith(copy);
         journal = (Journal) copy.header();
@@ -185,12 +184,18 @@ public final class Engine implements AutoCloseable {
   private <P> void round(Run<P> run, SharedWork<P> work, Communicator group) {
     Run.Phase phase = Run.phase(journal);
     Vote own = run.prepare(journal, group.rank(), group.size(), crew.wantsRegroup());
-    Vote agreed =
-        switch (phase) {
-          case OPEN -> open(run, work, group, own);
-          case WORK -> work.exchange(group, own);
-          case DRAIN, CLOSE -> poll.take(group, own);
-        };
+    Vote agreed;
+    try {
+      agreed =
+          switch (phase) {
+            case OPEN -> open(run, work, group, own);
+            case WORK -> work.exchange(group, own);
+            case DRAIN, CLOSE -> poll.take(group, own);
+          };
+    } catch (PacelineException e) {
+      survive(e);
+      return;
+    }
     run.commit(journal, agreed);
     crew.applied();
     if (agreed.regroup()) {

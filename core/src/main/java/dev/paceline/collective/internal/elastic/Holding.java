@@ -1,5 +1,6 @@
 package dev.paceline.collective.internal.elastic;
 
+import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.optim.internal.OptimizerState;
 import dev.paceline.tensor.DType;
@@ -15,6 +16,12 @@ import java.util.function.Supplier;
 public final class Holding {
   /** What all copies of a variable have in common. */
   public record Spec(String name, DType dtype, Shape shape) implements Serializable {
+    public Spec {
+      if (dtype == DType.STRING) {
+        throw new InvalidArgumentException("variable '" + name + "' cannot hold strings");
+      }
+    }
+
     public long byteSize() {
       return Math.multiplyExact(shape.size(), dtype.byteSize());
     }

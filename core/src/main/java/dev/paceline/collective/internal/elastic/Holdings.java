@@ -3,13 +3,15 @@ package dev.paceline.collective.internal.elastic;
 import com.google.protobuf.ByteString;
 import dev.paceline.collective.internal.Communicator;
 import dev.paceline.error.InvalidArgumentException;
-import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.io.Serializable;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
 import java.util.function.Supplier;
 
@@ -17,7 +19,7 @@ import java.util.function.Supplier;
  * All of one worker's variables, and how they are copied to others. A newcomer may receive some
  * that its program has not declared yet; they wait here until it does.
  */
-final class Holdings {
+public final class Holdings {
   private static final long PIECE_BYTES = 8 << 20;
 
   private record Manifest(Serializable header, List<Holding.Label> labels)
@@ -31,25 +33,40 @@ final class Holdings {
 
   private final Map<String, Holding> byName = new TreeMap<>();
 
-  /** Returns the variable, which holds what the memory holds unless it existed already. */
-  Holding declare(Holding.Spec spec, Supplier<MemorySegment> memory) {
-    if (spec.dtype() == DType.STRING) {
-      throw new InvalidArgumentException("variable '" + spec.name() + "' cannot hold strings");
+  /** The names of the variables whose memory is an engine's. */
+  private final Set<String> lent = new HashSet<>();
+
+  Holdings() {}
+
+  /** Returns the variable, which holds the initial value unless it existed already. */
+  public Holding declare(String name, Tensor initial) {
+    Holding.Spec spec = new Holding.Spec(name, initial.dtype(), initial.shape());
+    Holding holding = byName.get(name);
+    if (holding == null) {
+      holding = Holding.allocate(new Holding.Label(spec, List.of(), List.of()));
+      holding.value().copyFrom(TensorMemory.bytes(initial));
+      byName.put(name, holding);
     }
+    checkFit(holding, spec);
+    return holding;
+  }
+
+  /**
+   * Returns the variable, which from now on lives in the memory. If it is new, it is that value.
+   */
+  public Holding lend(Holding.Spec spec, Supplier<MemorySegment> memory) {
     MemorySegment offered = memory.get();
     if (offered.byteSize() != spec.byteSize() || offered.isReadOnly()) {
       throw new InvalidArgumentException(
           "variable " + spec + " needs writable memory of " + spec.byteSize() + " bytes");
     }
-    Holding known = byName.get(spec.name());
-    if (known == null) {
-      known = new Holding(spec, memory);
-      byName.put(spec.name(), known);
-    } else {
-      checkFit(known, spec);
-      known.moveTo(memory);
+    Holding holding = byName.computeIfAbsent(spec.name(), _ -> new Holding(spec, memory));
+    checkFit(holding, spec);
+    if (!lent.add(spec.name())) {
+      throw new InvalidArgumentException("variable " + spec + " already lives in other memory");
     }
-    return known;
+    holding.moveTo(memory);
+    return holding;
   }
 
   /**

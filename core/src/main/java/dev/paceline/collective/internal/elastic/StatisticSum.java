@@ -11,10 +11,11 @@ import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 
 /**
- * One running statistic's part in a step: the rule {@code value = (1 - drop) * value + addend}, of
- * which the workers take the weighted mean. Zeros leave the value exactly as it is.
+ * One running statistic's part in a step: {@code value = (1 - drop) * value + addend + increment}.
+ * The workers take the weighted mean of the drop and the addend, and the sum of the increment,
+ * which is what a worker that drops nothing asks for. Zeros leave the value exactly as it is.
  *
- * <pre>| drop | addend ... |   in float64</pre>
+ * <pre>| drop | addend ... | increment ... |   in float64</pre>
  */
 final class StatisticSum {
   private static final DType WIDE = DType.FLOAT64;
@@ -23,18 +24,20 @@ final class StatisticSum {
   private final DType dtype;
   private final MemorySegment rule;
   private final MemorySegment addend;
+  private final MemorySegment increment;
   private final MemorySegment scratch;
 
   StatisticSum(Holding holding, MemorySegment rule) {
     this.holding = holding;
     this.dtype = holding.spec().dtype();
     this.rule = rule;
-    this.addend = rule.asSlice(Double.BYTES);
+    this.addend = rule.asSlice(Double.BYTES, holding.spec().shape().size() * Double.BYTES);
+    this.increment = rule.asSlice(Double.BYTES + addend.byteSize());
     this.scratch = TensorMemory.allocateNative(addend.byteSize());
   }
 
   static long numbersFor(Holding holding) {
-    return 1 + holding.spec().shape().size();
+    return 1 + 2 * holding.spec().shape().size();
   }
 
   /** Follows the rule so far with another. */
@@ -49,7 +52,12 @@ final class StatisticSum {
   }
 
   void weigh(double denominator) {
-    Kernels.scale(WIDE, rule, denominator, rule);
+    if (drop() == 0) {
+      increment.copyFrom(addend);
+      addend.fill((byte) 0);
+    } else {
+      Kernels.scale(WIDE, rule, denominator, rule);
+    }
   }
 
   boolean isFinite() {
@@ -66,6 +74,7 @@ final class StatisticSum {
     for (long i = 0; i < scratch.byteSize() / Double.BYTES; i++) {
       double kept = keep == 0 ? 0 : keep * scratch.getAtIndex(JAVA_DOUBLE, i);
       double next = kept + addend.getAtIndex(JAVA_DOUBLE, i) / denominator;
+      next += increment.getAtIndex(JAVA_DOUBLE, i);
       scratch.setAtIndex(JAVA_DOUBLE, i, dtype.isFloating() ? next : Math.rint(next));
     }
     Kernels.convert(WIDE, scratch, dtype, value);

@@ -1,0 +1,248 @@
+package dev.paceline.train;
+
+import static dev.paceline.train.Trap.LONG;
+import static dev.paceline.train.TrappedProgram.BATCH;
+import static dev.paceline.train.TrappedProgram.STEPS;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.within;
+import static org.awaitility.Awaitility.await;
+
+import com.google.protobuf.InvalidProtocolBufferException;
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.collective.internal.elastic.wire.BallotEntry;
+import dev.paceline.collective.internal.elastic.wire.GenerationEntry;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.launch.MultiProcessRunner;
+import dev.paceline.launch.SharedState;
+import dev.paceline.rendezvous.Rendezvous;
+import dev.paceline.rendezvous.Snapshot;
+import dev.paceline.rendezvous.internal.RendezvousClient;
+import dev.paceline.rendezvous.internal.RendezvousServer;
+import dev.paceline.train.Trap.Point;
+import dev.paceline.train.TrappedProgram.Ending;
+import dev.paceline.transport.Credentials;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.List;
+import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Test;
+
+/** Real processes and signals. Every job must end with the weights of a single process. */
+class ElasticTrainingTest {
+  private static final Ending EXPECTED = TrappedProgram.undisturbed();
+  private static final Credentials CREDENTIALS = Credentials.fromEnvironment();
+  private static final Duration SHORT_HEARTBEAT = Duration.ofSeconds(2);
+
+  /** Longer than any test may take, so that only broken connections can tell of a death. */
+  private static final Duration NO_HEARTBEAT = Duration.ofHours(1);
+
+  private static final List<Point> POINTS =
+      List.of(Point.COMPUTE, Point.EXCHANGE, Point.REPORT, Point.APPLY);
+
+  @AutoClose
+  private final RendezvousServer server = RendezvousServer.start(Address.loopback(0), CREDENTIALS);
+
+  @AutoClose
+  private final Rendezvous board = RendezvousClient.connect(server.address(), CREDENTIALS, LONG);
+
+  @AutoClose private MultiProcessRunner<Ending> runner;
+  private SharedState shared;
+
+  @Test
+  void workersKilledAtEachPointOfAStepOrInAValidationAreLeftBehind() {
+    List<Trap> traps = new ArrayList<>(atEachPoint(4));
+    traps.add(new Trap(Point.EVALUATE, 0));
+    start(7, new TrappedProgram(traps, NO_HEARTBEAT, 1, LONG));
+
+    for (Trap trap : traps) {
+      runner.kill(trap.victim(shared));
+      trap.release(shared);
+    }
+
+    assertFinishedBy(2, runner.join(LONG).values().values());
+    assertThat(runner.exitCode(TaskId.worker(0))).as("the first chief").hasValue(137);
+    assertThat(shared.map("loss", Double.class).get("0").orElseThrow())
+        .isCloseTo(TrappedProgram.undisturbedEpochLoss(), within(1e-4));
+  }
+
+  @Test
+  void workersFrozenAtEachPointOfAStepAreLeftBehindAndRejoin() {
+    List<Trap> traps = atEachPoint(4);
+    List<Trap> all = new ArrayList<>(traps);
+    traps.forEach(trap -> all.add(gateAfter(trap)));
+    start(3, new TrappedProgram(all, SHORT_HEARTBEAT, 1, LONG));
+
+    for (Trap trap : traps) {
+      TaskId victim = trap.victim(shared);
+      runner.freeze(victim);
+      trap.release(shared);
+      assertThat(gateAfter(trap).victim(shared)).isNotEqualTo(victim);
+      runner.thaw(victim);
+      assertThat(awaitBallot(victim).getSeat().getRounds()).as("its stale state").isNegative();
+      gateAfter(trap).release(shared);
+    }
+
+    assertFinishedBy(3, runner.join(LONG).values().values());
+  }
+
+  @Test
+  void workersAddedAtEachPointOfAStepJoinEvenIfTheirDonorDies() {
+    List<Trap> traps = atEachPoint(4);
+    Trap donation = new Trap(Point.DONATE, traps.getLast().step());
+    List<Trap> all = new ArrayList<>(traps);
+    all.add(donation);
+    start(1, new TrappedProgram(all, NO_HEARTBEAT, 1, Duration.ZERO));
+
+    for (Trap trap : traps) {
+      trap.victim(shared);
+      awaitBallot(runner.add(TaskId.WORKER));
+      trap.release(shared);
+    }
+    runner.kill(donation.victim(shared));
+
+    assertFinishedBy(4, runner.join(LONG).values().values());
+  }
+
+  @Test
+  void aMajorityThatWasCutOffDoesNotGoOnBesideTheWorkerThatWon() {
+    Trap cut = new Trap(Point.COMPUTE, 5);
+    start(3, new TrappedProgram(List.of(cut, gateAfter(cut)), SHORT_HEARTBEAT, 1, LONG));
+    List<TaskId> majority = new ArrayList<>(runner.cluster().ranked());
+    TaskId winner = cut.victim(shared);
+    majority.remove(winner);
+
+    majority.forEach(runner::freeze);
+    cut.release(shared);
+    assertThat(gateAfter(cut).victim(shared)).isEqualTo(winner);
+    majority.forEach(runner::thaw);
+    majority.forEach(task -> assertThat(awaitBallot(task).getSeat().getRounds()).isNegative());
+    assertThat(reports(7)).isZero();
+    gateAfter(cut).release(shared);
+
+    assertFinishedBy(3, runner.join(LONG).values().values());
+  }
+
+  @Test
+  void theJobWaitsBelowItsMinimumAndNeitherLeavingNorComingLateIsAFailure() {
+    Trap trap = new Trap(Point.REPORT, 9);
+    start(2, new TrappedProgram(List.of(trap), NO_HEARTBEAT, 2, LONG));
+    shared.set("linger");
+    TaskId victim = trap.victim(shared);
+    TaskId chief = TaskId.worker(1);
+
+    runner.kill(victim);
+    awaitBallot(chief);
+    assertThat(reports(10)).isZero();
+    runner.start(victim);
+    Ending rejoined = runner.await(victim, LONG);
+    runner.start(victim);
+    Ending late = runner.await(victim, LONG);
+    assertThat(runner.isAlive(chief)).isTrue();
+    shared.set("last action done");
+
+    assertFinishedBy(2, List.of(runner.await(chief, LONG), rejoined));
+    assertThat(late).isEqualTo(new Ending(STEPS, STEPS * BATCH, rejoined.evaluation(), null, 0));
+    assertThat(List.of(chief, victim)).allMatch(task -> runner.exitCode(task).orElseThrow() == 0);
+  }
+
+  @Test
+  void losingEveryHolderOfTheStateIsAnErrorAndNeverAFreshStart() {
+    Trap trap = new Trap(Point.COMPUTE, 5);
+    start(1, new TrappedProgram(List.of(trap), SHORT_HEARTBEAT, 1, LONG));
+
+    runner.restart(trap.victim(shared));
+
+    assertThatThrownBy(() -> runner.await(TaskId.worker(0), LONG))
+        .isInstanceOf(DataLossException.class)
+        .hasMessageContaining("the job's state is lost");
+    assertThat(reports(0)).isOne();
+  }
+
+  @Test
+  void stepsGoOnWithoutTheRendezvousButAChangeOfMembershipFails() {
+    Trap loss = new Trap(Point.REPORT, 2);
+    Trap death = new Trap(Point.REPORT, 15);
+    start(2, new TrappedProgram(List.of(loss, death), SHORT_HEARTBEAT, 2, LONG));
+
+    Address address = server.address();
+    loss.victim(shared);
+    server.close();
+    loss.release(shared);
+    runner.kill(death.victim(shared));
+
+    assertThatThrownBy(() -> runner.await(TaskId.worker(1), LONG))
+        .isInstanceOf(UnavailableException.class)
+        .hasMessageContainingAll("must regroup", "rendezvous at " + address);
+  }
+
+  private void start(int workers, TrappedProgram program) {
+    runner =
+        MultiProcessRunner.builder()
+            .workers(workers)
+            .environment(Rendezvous.ADDRESS_VARIABLE, server.address().toString())
+            .jvmOptions("-XX:TieredStopAtLevel=1")
+            .streamOutput(System.out::println)
+            .start(program::run);
+    shared = runner.shared();
+  }
+
+  private static List<Trap> atEachPoint(int stepsApart) {
+    return POINTS.stream()
+        .map(point -> new Trap(point, 1 + (long) stepsApart * POINTS.indexOf(point)))
+        .toList();
+  }
+
+  /** A trap that no chief can reach while the worker in the other is frozen and still a member. */
+  private static Trap gateAfter(Trap trap) {
+    return new Trap(Point.REPORT, trap.step() + 1);
+  }
+
+  private long reports(int step) {
+    return shared.count("reports of step " + step);
+  }
+
+  /** Waits until a task asks for a seat in the next generation. */
+  private BallotEntry awaitBallot(TaskId task) {
+    return await().atMost(LONG).until(() -> ballotOf(task), ballot -> ballot != null);
+  }
+
+  private BallotEntry ballotOf(TaskId task) throws InvalidProtocolBufferException {
+    String keys = "elastic/default/members/";
+    Snapshot now = board.read(keys);
+    long latest =
+        GenerationEntry.parseFrom(now.get(keys + "generation").orElseThrow().value()).getNumber();
+    for (Snapshot.Entry entry : now.under(keys + "ballots/")) {
+      BallotEntry ballot = BallotEntry.parseFrom(entry.value());
+      if (ballot.getSeat().getTask().equals(task.toString())
+          && ballot.getAfterGeneration() == latest) {
+        return ballot;
+      }
+    }
+    return null;
+  }
+
+  private void assertFinishedBy(int workers, Collection<Ending> endings) {
+    Ending first = endings.iterator().next();
+    assertThat(endings).hasSize(workers).extracting(Ending::weights).containsOnly(first.weights());
+    assertThat(endings).extracting(Ending::evaluation).containsOnly(first.evaluation());
+    assertThat(endings).allMatch(end -> end.steps() == STEPS && end.examples() == STEPS * BATCH);
+    assertThat(first.evaluation().examples()).isEqualTo(21);
+    assertThat(first.evaluation().loss()).isCloseTo(EXPECTED.evaluation().loss(), within(1e-4));
+    EXPECTED
+        .weights()
+        .all()
+        .forEach(
+            (name, value) ->
+                assertThat(first.weights().get(name).toFloatArray())
+                    .as(name)
+                    .containsExactly(value.toFloatArray(), within(1e-5f)));
+    for (int step = 0; step < STEPS; step++) {
+      assertThat(reports(step)).as("reports of step %d", step).isBetween(1L, 2L);
+    }
+    assertThat(shared.count("chiefs at the end")).isOne();
+  }
+}
