@@ -46,6 +46,18 @@ public final class ClusterSpec implements Serializable {
     return builder;
   }
 
+  /** This cluster with the task at this address, whether or not it had the task before. */
+  public ClusterSpec with(TaskId task, Address address) {
+    return without(task).toBuilder().task(task, address).build();
+  }
+
+  /** This cluster less the task, if it has it. */
+  public ClusterSpec without(TaskId task) {
+    ClusterSpec smaller = new ClusterSpec(addresses);
+    smaller.addresses.remove(task);
+    return smaller;
+  }
+
   /** Every task, by job name and then by index. */
   public List<TaskId> tasks() {
     return List.copyOf(addresses.keySet());

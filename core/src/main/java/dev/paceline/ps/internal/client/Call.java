@@ -4,6 +4,7 @@ import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.transport.internal.Failures;
 import dev.paceline.transport.internal.Link;
+import dev.paceline.transport.internal.LinkPool;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -12,11 +13,11 @@ import java.util.List;
 public final class Call implements AutoCloseable {
   private static final long NO_REPLY_YET = -1;
 
-  private final ServerLinks server;
+  private final LinkPool server;
   private final Link link;
   private long unreadBytes = NO_REPLY_YET;
 
-  Call(ServerLinks server) {
+  Call(LinkPool server) {
     this.server = server;
     this.link = server.borrow();
   }

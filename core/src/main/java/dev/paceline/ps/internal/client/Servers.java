@@ -1,5 +1,7 @@
 package dev.paceline.ps.internal.client;
 
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
 import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.wire.JobInfo;
 import dev.paceline.ps.internal.wire.Read;
@@ -8,6 +10,7 @@ import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.strategy.internal.Update;
 import dev.paceline.tensor.internal.TensorMemory;
 import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.LinkPool;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -16,14 +19,20 @@ import java.util.List;
 /** A job's parameter servers, as the coordinator or a worker calls them. Thread-safe. */
 public final class Servers {
   private final JobInfo job;
-  private final List<ServerLinks> links;
+  private final List<LinkPool> links;
 
   public Servers(JobInfo job, Credentials credentials) {
     this.job = job;
     Duration timeout = Duration.ofMillis(job.getStallTimeoutMillis());
     this.links =
         job.getServersList().stream()
-            .map(each -> new ServerLinks(each, credentials, timeout))
+            .map(
+                each ->
+                    new LinkPool(
+                        TaskId.parse(each.getTask()),
+                        Address.parse(each.getAddress()),
+                        credentials,
+                        timeout))
             .toList();
   }
 
@@ -85,7 +94,7 @@ public final class Servers {
 
   /** Bounds every wait. The owner calls it once in each stall time-out. */
   public void breakStalledCalls() {
-    links.forEach(ServerLinks::breakStalled);
+    links.forEach(LinkPool::breakStalled);
   }
 
   /** Fails the calls in progress, and all later ones, with this reason. */

@@ -22,9 +22,6 @@ public final class Wire {
   /** Functions and results up to this size travel inside the message that names them. */
   public static final int INLINE_BYTES = 16 << 10;
 
-  /** Larger ones travel in ranges of this size. */
-  public static final int RANGE_BYTES = 1 << 20;
-
   public static final Nothing NOTHING = Nothing.getDefaultInstance();
 
   private Wire() {}

@@ -5,6 +5,7 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.ps.RemoteValue;
 import dev.paceline.ps.internal.protocol.Closure;
 import dev.paceline.ps.internal.wire.StepName;
+import dev.paceline.remote.internal.Shipments;
 import dev.paceline.strategy.StepId;
 import dev.paceline.transport.internal.Peer;
 import java.time.Duration;
@@ -31,7 +32,7 @@ public final class Coordinator implements AutoCloseable {
   public Coordinator(ClusterSpec cluster, Settings settings) {
     this.settings = settings;
     this.job = Job.takeOver(cluster, settings);
-    this.shipments = new Shipments(job.catalog());
+    this.shipments = new Shipments(job.catalog()::bind);
     this.dispatcher = new Dispatcher(job, settings);
     job.onServerLoss(loss -> dispatcher.tell(scheduler -> scheduler.halt(loss)));
     this.workers =

@@ -10,6 +10,7 @@ import dev.paceline.ps.internal.protocol.Closure;
 import dev.paceline.ps.internal.wire.StepName;
 import dev.paceline.remote.internal.Codec;
 import dev.paceline.remote.internal.Payload;
+import dev.paceline.remote.internal.Shipments;
 import dev.paceline.remote.internal.Unshippable;
 import dev.paceline.transport.internal.Durations;
 import dev.paceline.transport.internal.Failures;

@@ -12,14 +12,17 @@ import dev.paceline.ps.internal.protocol.Scheduler;
 import dev.paceline.ps.internal.wire.Assignment;
 import dev.paceline.ps.internal.wire.Assignments;
 import dev.paceline.ps.internal.wire.Attempts;
-import dev.paceline.ps.internal.wire.Fetch;
 import dev.paceline.ps.internal.wire.JobInfo;
-import dev.paceline.ps.internal.wire.Range;
 import dev.paceline.ps.internal.wire.Report;
 import dev.paceline.ps.internal.wire.ToCoordinator;
 import dev.paceline.ps.internal.wire.ToWorker;
 import dev.paceline.ps.internal.wire.WorkerGrpc;
 import dev.paceline.remote.internal.Payload;
+import dev.paceline.remote.internal.Ranges;
+import dev.paceline.remote.internal.Shipments;
+import dev.paceline.remote.internal.Thrown;
+import dev.paceline.remote.internal.wire.Fetch;
+import dev.paceline.remote.internal.wire.Range;
 import dev.paceline.transport.internal.Failures;
 import dev.paceline.transport.internal.Peer;
 import dev.paceline.transport.internal.Streams;
@@ -152,39 +155,24 @@ final class WorkerStream {
       case CUT_OFF ->
           scheduler -> scheduler.brokeOff(attempt, Failures.decode(report.getFailure()));
       case FAILED -> {
-        PacelineException error = failure(report, value);
+        PacelineException error = Thrown.rebuild(report.getFailure(), value, shipments::unpack);
         yield scheduler -> scheduler.failed(attempt, error);
       }
       case UNRECOGNIZED -> throw new InternalException(task + " sent an unknown outcome");
     };
   }
 
-  private PacelineException failure(Report report, Payload shippedCause) {
-    try {
-      if (shippedCause.size() > 0 && shipments.unpack(shippedCause) instanceof Throwable cause) {
-        return Failures.decode(report.getFailure(), cause);
-      }
-    } catch (PacelineException _) {
-      // Its class exists only on the worker, so its text will have to do.
-    }
-    return Failures.decode(report.getFailure());
+  private void answer(Fetch fetch) {
+    send(ToWorker.newBuilder().setRange(Ranges.answer(fetch, this::subject)));
   }
 
-  private void answer(Fetch fetch) {
-    Range.Builder range = Range.newBuilder().setId(fetch.getId());
-    try {
-      Payload whole =
-          switch (fetch.getSubjectCase()) {
-            case CODE -> shipments.code(fetch.getCode());
-            case RESOURCE -> shipments.resource(fetch.getResource());
-            case FUNCTION_OF_ATTEMPT -> function(fetch.getFunctionOfAttempt());
-            case SUBJECT_NOT_SET -> throw new InternalException(task + " asked for nothing");
-          };
-      range.setTotalBytes(whole.size()).setBytes(whole.read(fetch.getOffset(), Wire.RANGE_BYTES));
-    } catch (RuntimeException e) {
-      range.setFailure(Failures.encode(asError(e)));
-    }
-    send(ToWorker.newBuilder().setRange(range));
+  private Payload subject(Fetch fetch) {
+    return switch (fetch.getSubjectCase()) {
+      case CODE -> shipments.code(fetch.getCode());
+      case RESOURCE -> shipments.resource(fetch.getResource());
+      case FUNCTION_OF_ATTEMPT -> function(fetch.getFunctionOfAttempt());
+      default -> throw new InternalException(task + " asked for what no coordinator has");
+    };
   }
 
   private Payload function(long id) {

@@ -10,11 +10,13 @@ import dev.paceline.error.UnavailableException;
 import dev.paceline.ps.internal.client.RemoteVariable;
 import dev.paceline.ps.internal.client.VariableAccess;
 import dev.paceline.ps.internal.wire.Assignment;
-import dev.paceline.ps.internal.wire.Fetch;
 import dev.paceline.remote.RemoteRunnable;
 import dev.paceline.remote.RemoteSupplier;
 import dev.paceline.remote.internal.Codec;
 import dev.paceline.remote.internal.Payload;
+import dev.paceline.remote.internal.Resources;
+import dev.paceline.remote.internal.Thrown;
+import dev.paceline.remote.internal.wire.Fetch;
 import dev.paceline.strategy.internal.Replica;
 import dev.paceline.strategy.internal.Update;
 import dev.paceline.tensor.Tensor;
@@ -39,7 +41,7 @@ public final class ClosureRun implements VariableAccess {
   }
 
   private final JobContext job;
-  private final Resources resources;
+  private final Resources<Long, Object> resources;
   private final Assignment assignment;
   private final Thread thread = Thread.currentThread();
   private final Commit commit = new Commit();
@@ -51,7 +53,7 @@ public final class ClosureRun implements VariableAccess {
   private volatile @Nullable UnavailableException cutOff;
   private volatile Consumer<CommitPoint> commitObserver = _ -> {};
 
-  ClosureRun(JobContext job, Resources resources, Assignment assignment) {
+  ClosureRun(JobContext job, Resources<Long, Object> resources, Assignment assignment) {
     this.job = job;
     this.resources = resources;
     this.assignment = assignment;
@@ -83,7 +85,7 @@ public final class ClosureRun implements VariableAccess {
    * One replica builds it while the others wait, so an update in its supplier is not aggregated.
    */
   public Object resource(long id) {
-    return Replica.outside(() -> resources.get(id));
+    return Replica.outside(() -> resources.get(id, () -> job.buildResource(id)));
   }
 
   /** Lets a test stop this worker at a chosen point of the commit. */
@@ -153,7 +155,7 @@ public final class ClosureRun implements VariableAccess {
       return Ending.succeeded(result, !commit.isEmpty(), System.nanoTime() - start);
     } catch (Throwable thrown) {
       UnavailableException lostServer = cutOff;
-      if (!end() && Ending.isInterruption(thrown)) {
+      if (!end() && Thrown.isInterruption(thrown)) {
         return Ending.cancelled();
       }
       return lostServer != null && Failures.chain(thrown).contains(lostServer)

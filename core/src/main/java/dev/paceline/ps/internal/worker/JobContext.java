@@ -1,13 +1,19 @@
 package dev.paceline.ps.internal.worker;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.paceline.cluster.TaskId;
+import dev.paceline.error.FunctionFailedException;
+import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.client.RemoteVariable;
 import dev.paceline.ps.internal.client.Servers;
 import dev.paceline.ps.internal.client.VariableAccess;
-import dev.paceline.ps.internal.wire.Fetch;
 import dev.paceline.ps.internal.wire.JobInfo;
+import dev.paceline.remote.RemoteSupplier;
 import dev.paceline.remote.internal.Codec;
+import dev.paceline.remote.internal.Fetcher;
 import dev.paceline.remote.internal.Payload;
+import dev.paceline.remote.internal.wire.Fetch;
 import java.time.Duration;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -49,6 +55,21 @@ final class JobContext {
       classes = host.code().open(request -> fetch(Fetch.newBuilder().setCode(request)));
     }
     return classes;
+  }
+
+  /** Builds a per-worker value, for the closure that this thread is running. */
+  Object buildResource(long id) {
+    RemoteSupplier<?> supplier =
+        (RemoteSupplier<?>)
+            requireNonNull(decode(fetch(Fetch.newBuilder().setResource(id)), ClosureRun::current));
+    try {
+      return requireNonNull(supplier.get(), "its supplier returned null");
+    } catch (PacelineException e) {
+      throw e;
+    } catch (Exception e) {
+      throw new FunctionFailedException(
+          "a per-worker value could not be built on " + task() + ": " + e, task(), e);
+    }
   }
 
   @Nullable Object decode(Payload payload, Supplier<? extends VariableAccess> access) {

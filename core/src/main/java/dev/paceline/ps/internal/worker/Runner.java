@@ -6,6 +6,7 @@ import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.wire.Assignment;
 import dev.paceline.ps.internal.wire.Report;
 import dev.paceline.ps.internal.wire.Report.Outcome;
+import dev.paceline.remote.internal.Resources;
 import dev.paceline.transport.internal.Durations;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -82,7 +83,7 @@ final class Runner {
 
   // Each thread has resources of its own, as an abandoned one may go on using them.
   private void runAll() {
-    try (Resources resources = new Resources(job)) {
+    try (Resources<Long, Object> resources = new Resources<>()) {
       while (awaitWork()) {
         takeReleases().forEach(resources::release);
         ClosureRun run = startNext(resources);
@@ -110,7 +111,7 @@ final class Runner {
     return taken;
   }
 
-  private synchronized @Nullable ClosureRun startNext(Resources resources) {
+  private synchronized @Nullable ClosureRun startNext(Resources<Long, Object> resources) {
     Assignment next = waiting.poll();
     running = next == null ? null : new ClosureRun(job, resources, next);
     return running;

@@ -2,12 +2,12 @@ package dev.paceline.ps.internal.worker;
 
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
-import dev.paceline.ps.internal.client.Wire;
-import dev.paceline.ps.internal.wire.Range;
 import dev.paceline.ps.internal.wire.Report;
 import dev.paceline.ps.internal.wire.Reports;
 import dev.paceline.ps.internal.wire.ToCoordinator;
 import dev.paceline.remote.internal.Payload;
+import dev.paceline.remote.internal.Ranges;
+import dev.paceline.remote.internal.wire.Range;
 import io.grpc.stub.ServerCallStreamObserver;
 import java.util.ArrayList;
 import java.util.List;
@@ -42,12 +42,9 @@ final class Uplink {
 
   /** Sends a large result ahead of its report, no faster than the coordinator takes it. */
   void sendResult(long attempt, Payload result) {
-    for (long offset = 0; offset < result.size() && awaitReady(); offset += Wire.RANGE_BYTES) {
-      Range.Builder range =
-          Range.newBuilder()
-              .setId(attempt)
-              .setTotalBytes(result.size())
-              .setBytes(result.read(offset, Wire.RANGE_BYTES));
+    for (long offset = 0; offset < result.size() && awaitReady(); ) {
+      Range range = Ranges.of(attempt, result, offset);
+      offset += range.getBytes().size();
       send(ToCoordinator.newBuilder().setResult(range).build());
     }
   }

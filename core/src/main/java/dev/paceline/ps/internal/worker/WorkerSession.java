@@ -8,6 +8,7 @@ import dev.paceline.ps.internal.client.Servers;
 import dev.paceline.ps.internal.wire.JobInfo;
 import dev.paceline.ps.internal.wire.ToCoordinator;
 import dev.paceline.ps.internal.wire.ToWorker;
+import dev.paceline.remote.internal.Fetcher;
 import io.grpc.stub.ServerCallStreamObserver;
 import io.grpc.stub.StreamObserver;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
@@ -30,7 +31,10 @@ final class WorkerSession implements StreamObserver<ToWorker> {
   WorkerSession(WorkerService.Host host, ServerCallStreamObserver<ToCoordinator> stream) {
     this.host = host;
     this.uplink = new Uplink(stream, timer);
-    this.fetcher = new Fetcher(uplink);
+    this.fetcher =
+        new Fetcher(
+            "the coordinator",
+            fetch -> uplink.send(ToCoordinator.newBuilder().setFetch(fetch).build()));
     stream.setOnCancelHandler(this::close);
     stream.setOnReadyHandler(uplink::ready);
   }

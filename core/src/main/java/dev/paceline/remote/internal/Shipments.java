@@ -1,47 +1,44 @@
-package dev.paceline.ps.internal.coordinator;
+package dev.paceline.remote.internal;
 
 import com.google.protobuf.ByteString;
 import dev.paceline.error.FailedPreconditionException;
-import dev.paceline.remote.internal.CodeSource;
-import dev.paceline.remote.internal.Codec;
-import dev.paceline.remote.internal.Payload;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
-/**
- * Packs functions for the workers, keeps what they may ask for later, and unpacks their results.
- */
-final class Shipments {
-  private final Catalog catalog;
+/** Packs functions for the tasks, keeps what they may ask for later, and unpacks their results. */
+public final class Shipments {
+  private final UnaryOperator<Object> bind;
   private final CodeSource code = new CodeSource(callersClasses());
   private final Map<Long, Payload> resources = new ConcurrentHashMap<>();
   private final AtomicLong nextResource = new AtomicLong();
 
-  Shipments(Catalog catalog) {
-    this.catalog = catalog;
+  /** {@code bind} turns the handles in a result back into usable objects. */
+  public Shipments(UnaryOperator<Object> bind) {
+    this.bind = bind;
   }
 
-  Payload pack(Object function) {
+  public Payload pack(Object function) {
     return Codec.encode(function, code::includeLoaderOf);
   }
 
-  @Nullable Object unpack(Payload value) {
-    return Codec.decode(value, code.loader(), catalog::bind);
+  public @Nullable Object unpack(Payload value) {
+    return Codec.decode(value, code.loader(), bind);
   }
 
-  long addResource(Object supplier) {
+  public long addResource(Object supplier) {
     long id = nextResource.getAndIncrement();
     resources.put(id, pack(supplier));
     return id;
   }
 
-  void removeResource(long id) {
+  public void removeResource(long id) {
     resources.remove(id);
   }
 
-  Payload resource(long id) {
+  public Payload resource(long id) {
     Payload supplier = resources.get(id);
     if (supplier == null) {
       throw new FailedPreconditionException("a closure used a per-worker value that is closed");
@@ -49,7 +46,7 @@ final class Shipments {
     return supplier;
   }
 
-  Payload code(ByteString request) {
+  public Payload code(ByteString request) {
     return code.answer(request);
   }
 

@@ -1,15 +1,11 @@
-package dev.paceline.ps.internal.client;
+package dev.paceline.transport.internal;
 
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
-import dev.paceline.ps.internal.wire.ServerInfo;
 import dev.paceline.transport.Credentials;
-import dev.paceline.transport.internal.Failures;
-import dev.paceline.transport.internal.Link;
-import dev.paceline.transport.internal.Links;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayDeque;
@@ -18,8 +14,8 @@ import java.util.HashSet;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
-/** The links from this process to one server: one for each thread that is calling it. */
-final class ServerLinks {
+/** The links from this process to one task: one for each thread that is calling it. */
+public final class LinkPool {
   private static final int MAX_IDLE = 8;
 
   private final TaskId task;
@@ -34,14 +30,14 @@ final class ServerLinks {
 
   private @Nullable PacelineException closedBy;
 
-  ServerLinks(ServerInfo server, Credentials credentials, Duration connectTimeout) {
-    this.task = TaskId.parse(server.getTask());
-    this.address = Address.parse(server.getAddress());
+  public LinkPool(TaskId task, Address address, Credentials credentials, Duration connectTimeout) {
+    this.task = task;
+    this.address = address;
     this.credentials = credentials;
     this.connectTimeout = connectTimeout;
   }
 
-  Link borrow() {
+  public Link borrow() {
     synchronized (this) {
       requireOpen();
       Link link = idle.pollFirst();
@@ -57,7 +53,7 @@ final class ServerLinks {
     }
   }
 
-  synchronized void giveBack(Link link, boolean reusable) {
+  public synchronized void giveBack(Link link, boolean reusable) {
     watched.remove(link);
     if (busy.remove(link) && reusable && idle.size() < MAX_IDLE) {
       idle.addFirst(link);
@@ -67,7 +63,7 @@ final class ServerLinks {
   }
 
   /** Explains a link's failure. Its idle siblings have probably met the same fate. */
-  synchronized PacelineException broken(IOException failure) {
+  public synchronized PacelineException broken(IOException failure) {
     if (closedBy != null) {
       return Failures.rethrown(closedBy);
     }
@@ -80,7 +76,7 @@ final class ServerLinks {
   }
 
   /** Fails the calls that moved no bytes since the last check. */
-  synchronized void breakStalled() {
+  public synchronized void breakStalled() {
     for (Link link : Set.copyOf(busy)) {
       boolean progressed = link.progressedSinceAsked();
       if (!watched.add(link) && !progressed) {
@@ -91,7 +87,7 @@ final class ServerLinks {
   }
 
   /** Fails the calls in progress, and all later ones, with this reason. */
-  synchronized void close(PacelineException reason) {
+  public synchronized void close(PacelineException reason) {
     if (closedBy == null) {
       closedBy = reason;
     }

@@ -1,37 +1,37 @@
-package dev.paceline.ps.internal.worker;
+package dev.paceline.remote.internal;
 
 import dev.paceline.error.UnavailableException;
-import dev.paceline.ps.internal.wire.Fetch;
-import dev.paceline.ps.internal.wire.Range;
-import dev.paceline.ps.internal.wire.ToCoordinator;
-import dev.paceline.remote.internal.Payload;
+import dev.paceline.remote.internal.wire.Fetch;
+import dev.paceline.remote.internal.wire.Range;
 import dev.paceline.transport.internal.Failures;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
 
 /**
- * Pulls code, large functions and resources from the coordinator, a range at a time.
+ * Pulls code, large functions and resources from a client, a range at a time.
  *
  * <p>A fetch ignores interrupts, and only the session's end stops it. The JVM remembers a class
- * that failed to load, so a cancellation in mid-fetch would break every later closure.
+ * that failed to load, so a cancellation in mid-fetch would break every later function.
  */
-final class Fetcher {
-  private static final Range GONE =
-      Range.newBuilder()
-          .setFailure(Failures.encode(new UnavailableException("the coordinator has left")))
-          .build();
-
-  private final Uplink uplink;
+public final class Fetcher {
+  private final Consumer<Fetch> uplink;
+  private final Range gone;
   private final Map<Long, CompletableFuture<Range>> awaited = new HashMap<>();
   private long nextId;
   private boolean closed;
 
-  Fetcher(Uplink uplink) {
+  /** Errors name the client as given, such as "the coordinator". */
+  public Fetcher(String client, Consumer<Fetch> uplink) {
     this.uplink = uplink;
+    this.gone =
+        Range.newBuilder()
+            .setFailure(Failures.encode(new UnavailableException(client + " has left")))
+            .build();
   }
 
-  Payload fetch(Fetch.Builder subject) {
+  public Payload fetch(Fetch.Builder subject) {
     Range range = ask(subject.setOffset(0));
     Payload.Assembler whole = Payload.assemble(range.getTotalBytes());
     whole.append(range.getBytes());
@@ -42,16 +42,16 @@ final class Fetcher {
     return whole.finish();
   }
 
-  synchronized void received(Range range) {
+  public synchronized void received(Range range) {
     CompletableFuture<Range> answer = awaited.remove(range.getId());
     if (answer != null) {
       answer.complete(range);
     }
   }
 
-  synchronized void close() {
+  public synchronized void close() {
     closed = true;
-    awaited.values().forEach(answer -> answer.complete(GONE));
+    awaited.values().forEach(answer -> answer.complete(gone));
     awaited.clear();
   }
 
@@ -59,13 +59,13 @@ final class Fetcher {
     CompletableFuture<Range> answer = new CompletableFuture<>();
     synchronized (this) {
       if (closed) {
-        answer.complete(GONE);
+        answer.complete(gone);
       } else {
         fetch.setId(nextId++);
         awaited.put(fetch.getId(), answer);
       }
     }
-    uplink.send(ToCoordinator.newBuilder().setFetch(fetch).build());
+    uplink.accept(fetch.build());
     Range range = answer.join();
     if (range.hasFailure()) {
       throw Failures.decode(range.getFailure());
