@@ -15,6 +15,9 @@ public final class Bench {
     SequencedMap<String, Runnable> workloads = new TreeMap<>();
     workloads.put("allreduce", AllReduce::run);
     workloads.put("closures", Closures::run);
+    workloads.put("ps-mlp", PsMlp::run);
+    workloads.put("sync-mlp", SyncMlp::run);
+    workloads.put("sync-recovery", SyncRecovery::run);
     return workloads;
   }
 

@@ -12,6 +12,7 @@ import dev.paceline.launch.internal.Supervisor;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.stream.IntStream;
 
 /** Runs a main class as the workers of a cluster, each a process with one compute thread. */
@@ -22,6 +23,11 @@ final class Workers {
 
   /** Returns when all have ended. What they print on standard output is passed on as it is. */
   static void run(int count, Class<?> mainClass, String... arguments) {
+    run(count, Set.of(), mainClass, arguments);
+  }
+
+  /** The same for a workload in which some workers must be killed. */
+  static void run(int count, Set<TaskId> killed, Class<?> mainClass, String... arguments) {
     List<TaskId> tasks = IntStream.range(0, count).mapToObj(TaskId::worker).toList();
     Program program =
         Program.of(mainClass.getName(), arguments).withEnvironment(Map.of("OMP_NUM_THREADS", "1"));
@@ -31,7 +37,7 @@ final class Workers {
       tasks.forEach(task -> supervisor.start(task, program.placedAt(cluster, task)));
       for (TaskId task : tasks) {
         Exit exit = supervisor.awaitEnd(task, START_UP.plus(Harness.budget().multipliedBy(10)));
-        if (exit.code() != 0) {
+        if (killed.contains(task) ? !exit.bySignal() : exit.code() != 0) {
           throw new AbortedException("the benchmark failed: " + exit.describe(), task, null);
         }
       }

@@ -1,0 +1,29 @@
+package dev.paceline.bench;
+
+import dev.paceline.train.Callback;
+
+/** Times a fit's steps as {@link Harness#rate} times rounds, and then stops the fit. */
+final class StepRate implements Callback<Callback.Step> {
+  private final long budgetNanos = Harness.budget().toNanos();
+  private boolean isWarm;
+  private long firstStep = -1;
+  private long startNanos;
+  private double stepsPerSecond = Double.NaN;
+
+  @Override
+  public void accept(Step step, Control fit) {
+    long elapsed = System.nanoTime() - startNanos;
+    if (firstStep < 0 || (!isWarm && elapsed >= budgetNanos / 2)) {
+      isWarm = firstStep >= 0;
+      firstStep = step.step();
+      startNanos = System.nanoTime();
+    } else if (isWarm && elapsed >= budgetNanos) {
+      stepsPerSecond = (step.step() - firstStep) * 1e9 / elapsed;
+      fit.stop();
+    }
+  }
+
+  double stepsPerSecond() {
+    return stepsPerSecond;
+  }
+}
