@@ -99,7 +99,7 @@ final class Demo implements Job.Observer {
 
   private void progress(JsonNode event) {
     long step = event.path("step").asLong();
-    timeline.step(event.path("time").asLong(System.currentTimeMillis()));
+    timeline.step(event.path("time").asLong());
     boolean due = victim.isPresent() && !timeline.hasKill() && step >= expected.steps() / 2;
     boolean killed = due && step < expected.steps() && job.kill(victim.get());
     if (killed) {

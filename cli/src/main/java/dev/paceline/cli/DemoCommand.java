@@ -53,8 +53,8 @@ final class DemoCommand implements Callable<Integer> {
   @Option(names = "--steps", paramLabel = "N", description = "Stop after N steps.")
   @Nullable Long steps;
 
-  @Option(names = "--seed", paramLabel = "N", description = "For weights and order (default: 42).")
-  long seed = 42;
+  @Option(names = "--seed", paramLabel = "N", description = "For weights and order (default: 0).")
+  long seed;
 
   @Option(
       names = "--data",

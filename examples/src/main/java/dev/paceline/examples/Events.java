@@ -16,7 +16,8 @@ final class Events {
   }
 
   static void progress(Callback.Step step) {
-    print("progress", "\"step\":" + step.step() + ",\"loss\":" + number(step.loss()));
+    String fields = "\"step\":" + step.step() + ",\"loss\":" + number(step.loss());
+    print("progress", fields + ",\"time\":" + System.currentTimeMillis());
   }
 
   static void done(FitResult fit, double accuracy) {

@@ -12,7 +12,6 @@ import dev.paceline.data.Dataset;
 import dev.paceline.data.Idx;
 import dev.paceline.djl.DjlModel;
 import dev.paceline.error.InvalidArgumentException;
-import dev.paceline.error.PacelineException;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.optim.Schedule;
 import dev.paceline.strategy.Strategy;
@@ -36,15 +35,7 @@ public final class FashionMnist {
   private FashionMnist() {}
 
   public static void main(String[] args) {
-    try {
-      train(Flags.parse(args));
-    } catch (PacelineException e) {
-      System.err.println(e.getMessage());
-      System.exit(1);
-    }
-  }
-
-  private static void train(Flags flags) {
+    Flags flags = Flags.parse(args);
     try (Strategy strategy = Paceline.strategy()) {
       Dataset train = images(flags.data(), "train").shuffle(flags.seed()).batch(BATCH_SIZE);
       Dataset test = images(flags.data(), "t10k").batch(500);

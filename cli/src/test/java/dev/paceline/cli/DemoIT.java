@@ -1,0 +1,161 @@
+package dev.paceline.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import dev.paceline.checkpoint.Safetensors;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.api.io.TempDir;
+
+class DemoIT {
+  private static final String IMAGES = "train-images-idx3-ubyte.gz";
+
+  /** More than any test waits for. */
+  private static final int ENDLESS = 10_000;
+
+  @TempDir Path folder;
+
+  @Test
+  void aKilledWorkerCostsNoStepOnParameterServers() throws Exception {
+    try (Command demo = demo("--epochs", 3, "--export", "a b;$(c).safetensors")) {
+      JsonNode done = demo.exitsWith(0).events("done").getFirst();
+
+      assertThat(demo.err).isEmpty();
+      assertThat(demo.events("data")).singleElement().asString().contains("fashion-mnist-sample");
+      assertThat(demo.tasks("lost")).containsExactly("worker:1");
+      assertThat(demo.tasks("task"))
+          .containsExactly("chief:0", "ps:0", "worker:0", "worker:1", "worker:1");
+      assertThat(demo.events("progress"))
+          .map(e -> e.get("step").asLong())
+          .isSorted()
+          .endsWith(192L);
+      assertThat(done.get("kill").asText()).isEqualTo("mid-run");
+      assertThat(done.get("steps").asLong()).isEqualTo(192);
+      assertThat(done.get("examples").asLong()).isEqualTo(3 * 4096);
+      assertThat(done.get("accuracy").asDouble()).isGreaterThan(0.65);
+    }
+    assertThat(weights("a b;$(c).safetensors").values())
+        .map(Tensor::shape)
+        .contains(Shape.of(256, 784), Shape.of(128, 256), Shape.of(10, 128));
+  }
+
+  @Test
+  void aSynchronousRunWithAKillEndsWithTheWeightsOfOneProcess() throws Exception {
+    try (Command one =
+        demo("--strategy", "sync", "--workers", 1, "--steps", 20, "--export", "one")) {
+      assertThat(one.exitsWith(0).tasks("lost")).isEmpty();
+    }
+    try (Command two = demo("--strategy", "sync", "--steps", 20, "--export", "two")) {
+      assertThat(two.exitsWith(0).tasks("lost")).containsExactly("worker:1");
+      assertThat(two.tasks("task")).containsExactly("worker:0", "worker:1", "worker:1");
+      assertThat(two.events("done"))
+          .singleElement()
+          .returns("mid-run", done -> done.get("kill").asText())
+          .returns(20L * 64, done -> done.get("examples").asLong());
+    }
+
+    Map<String, Tensor> actual = weights("two");
+    assertThat(weights("one"))
+        .hasSize(6)
+        .allSatisfy(
+            (name, expected) -> {
+              Tensor difference = actual.get(name).sub(expected);
+              assertThat(Math.sqrt(difference.mul(difference).mean().doubleValue()))
+                  .isLessThan(1e-5);
+            });
+  }
+
+  @Test
+  void aChiefKilledFromOutsideResumesOnTheLiveServers() throws Exception {
+    try (Command demo = demo("--workers", 1, "--kill", "none", "--epochs", 20)) {
+      demo.awaitEvent("progress", event -> event.get("step").asLong() > 10);
+      demo.process("chief:0").destroyForcibly();
+
+      assertThat(demo.exitsWith(0).tasks("lost")).containsExactly("chief:0");
+      assertThat(demo.events("progress")).map(event -> event.get("step").asLong()).isSorted();
+      assertThat(demo.events("done").getFirst().get("steps").asLong()).isEqualTo(20 * 64);
+    }
+  }
+
+  @Test
+  void aKilledParameterServerEndsTheDemoWithOneLine() throws Exception {
+    try (Command demo = demo("--workers", 1, "--epochs", ENDLESS)) {
+      demo.awaitEvent("progress", _ -> true);
+      demo.process("ps:0").destroyForcibly();
+
+      assertThat(demo.exitsWith(75).err).singleElement().asString().contains("variables are gone");
+      assertThat(demo.tasks("task")).containsExactly("chief:0", "ps:0", "worker:0", "ps:0");
+      assertThat(demo.events("done")).isEmpty();
+    }
+  }
+
+  @Test
+  @EnabledOnOs(OS.LINUX)
+  void ctrlCLeavesNoProcessBehind() throws Exception {
+    // A process group of its own, in which SIGINT is not ignored: a terminal's foreground job.
+    List<String> words =
+        Stream.concat(
+                Stream.of("setsid", "env", "--default-signal=INT"),
+                Command.words("demo", "--json", "--workers", 1, "--epochs", ENDLESS).stream())
+            .toList();
+    try (Command demo = new Command(folder, Map.of(), words)) {
+      demo.awaitEvent("progress", _ -> true);
+      List<ProcessHandle> tasks = demo.handle().descendants().toList();
+
+      new ProcessBuilder("bash", "-c", "kill -INT -- -" + demo.handle().pid()).start().waitFor();
+
+      assertThat(demo.exitsWith(130).err).isEmpty();
+      assertThat(tasks).hasSize(3).noneMatch(ProcessHandle::isAlive);
+      assertThat(demo.tasks("lost")).isEmpty();
+    }
+  }
+
+  @Test
+  void aMissingTruncatedOrMisshapenFileIsOneLineAndIsNotRetried() throws Exception {
+    try (Stream<Path> files = Files.list(Command.SAMPLE)) {
+      for (Path file : files.toList()) {
+        Files.copy(file, folder.resolve(file.getFileName()));
+      }
+    }
+    Path images = folder.resolve(IMAGES);
+
+    Files.write(images, Arrays.copyOf(Files.readAllBytes(images), 100_000));
+    assertRefusesData("ps", IMAGES);
+
+    Files.copy(
+        folder.resolve("train-labels-idx1-ubyte.gz"), images, StandardCopyOption.REPLACE_EXISTING);
+    assertRefusesData("ps", "[4096]");
+
+    Files.delete(images);
+    assertRefusesData("sync", "train-images-idx3-ubyte");
+  }
+
+  private void assertRefusesData(String strategy, String complaint) throws Exception {
+    try (Command demo =
+        Command.start(folder, "demo", "--json", "--data", ".", "--strategy", strategy)) {
+      demo.refuses(complaint);
+      assertThat(demo.tasks("task")).doesNotHaveDuplicates();
+    }
+  }
+
+  private Map<String, Tensor> weights(String file) {
+    return Safetensors.read(folder.resolve(file)).tensors();
+  }
+
+  private Command demo(Object... flags) throws IOException {
+    Stream<Object> fixed = Stream.of("demo", "--json", "--data", Command.SAMPLE);
+    return Command.start(folder, Stream.concat(fixed, Stream.of(flags)).toArray());
+  }
+}
