@@ -120,7 +120,7 @@ final class Simulation {
 
   /** Mostly short, with a long tail. */
   long delay() {
-    return 1 + random.nextInt(random.nextInt(20) == 0 ? 4 * maxDelay : 1 + maxDelay / 8);
+    return 1L + random.nextInt(random.nextInt(20) == 0 ? 4 * maxDelay : 1 + maxDelay / 8);
   }
 
   void count(String what) {
@@ -227,7 +227,7 @@ final class Simulation {
       return;
     }
     SimulatedWorker victim = alive.get(random.nextInt(alive.size()));
-    long length = 1 + random.nextInt(4 * (int) HEARTBEAT);
+    long length = 1L + random.nextInt(4 * (int) HEARTBEAT);
     switch (kind) {
       case 0 -> victim.crash();
       case 1 -> victim.freeze(length);
