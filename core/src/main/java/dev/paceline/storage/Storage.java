@@ -68,6 +68,23 @@ public interface Storage {
   /** Deletes a file, if it exists. */
   void delete(URI file);
 
+  /** Returns the names of the folders directly below a folder, sorted. */
+  default List<String> folders(URI folder) {
+    String prefix = folder.getPath().endsWith("/") ? folder.getPath() : folder.getPath() + "/";
+    return list(folder).stream()
+        .map(file -> file.getPath().substring(prefix.length()))
+        .filter(path -> path.contains("/"))
+        .map(path -> path.substring(0, path.indexOf('/')))
+        .distinct()
+        .sorted()
+        .toList();
+  }
+
+  /** Deletes all that is below a folder, with whatever unfinished puts have left there. */
+  default void deleteFolder(URI folder) {
+    list(folder).forEach(this::delete);
+  }
+
   /** The bytes of a file that is being put. */
   @FunctionalInterface
   interface Content {

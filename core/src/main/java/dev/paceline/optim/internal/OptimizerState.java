@@ -12,6 +12,8 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Locale;
+import java.util.Optional;
 import java.util.SequencedMap;
 
 /**
@@ -45,6 +47,19 @@ public final class OptimizerState {
       throw new InvalidArgumentException("an optimizer needs floating-point weights, not " + dtype);
     }
     return new OptimizerState(UpdateLoops.fastest(), optimizer, dtype, Shape.of(elements).size());
+  }
+
+  /** An optimizer that the states of this {@link #ruleName} serve, if there is such a rule. */
+  public static Optional<Optimizer> exampleOf(String ruleName) {
+    return Arrays.stream(Rule.values())
+        .filter(rule -> rule.storedName().equals(ruleName))
+        .findFirst()
+        .map(Rule::example);
+  }
+
+  /** What checkpoints call this kind of state. The names are kept for good. */
+  public String ruleName() {
+    return rule.storedName();
   }
 
   /** Whether the optimizer uses the same slots as the one that this state was created for. */
@@ -167,6 +182,18 @@ public final class OptimizerState {
       return switch (optimizer) {
         case Optimizer.Sgd sgd -> sgd.momentum() == 0 ? DESCENT : MOMENTUM;
         case Optimizer.Adam _ -> ADAM;
+      };
+    }
+
+    String storedName() {
+      return name().toLowerCase(Locale.ROOT);
+    }
+
+    Optimizer example() {
+      return switch (this) {
+        case DESCENT -> Optimizer.sgd(1);
+        case MOMENTUM -> Optimizer.sgd(1).momentum(0.9);
+        case ADAM -> Optimizer.adam(1);
       };
     }
 

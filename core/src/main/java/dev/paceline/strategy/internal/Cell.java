@@ -1,5 +1,6 @@
 package dev.paceline.strategy.internal;
 
+import dev.paceline.checkpoint.internal.Trainable;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.optim.internal.OptimizerState;
@@ -15,7 +16,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** The memory of one variable, with its optimizer state. Each call is atomic. */
-public final class Cell {
+public final class Cell implements Trainable {
   private final DType dtype;
   private final Shape shape;
   private final MemorySegment value;
@@ -71,11 +72,22 @@ public final class Cell {
   }
 
   /** The live value, for an owner that excludes updates by other means. */
+  @Override
   public MemorySegment value() {
     return value;
   }
 
-  /** Returns the state that this optimizer uses, allocating it on first use. */
+  @Override
+  public synchronized List<OptimizerState> states() {
+    return List.copyOf(states);
+  }
+
+  @Override
+  public synchronized void forgetStates() {
+    states.clear();
+  }
+
+  @Override
   public synchronized OptimizerState stateFor(Optimizer optimizer) {
     for (OptimizerState state : states) {
       if (state.serves(optimizer)) {

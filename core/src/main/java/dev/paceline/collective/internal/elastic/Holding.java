@@ -1,5 +1,6 @@
 package dev.paceline.collective.internal.elastic;
 
+import dev.paceline.checkpoint.internal.Trainable;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.optim.internal.OptimizerState;
@@ -13,7 +14,7 @@ import java.util.List;
 import java.util.function.Supplier;
 
 /** This worker's copy of one variable, with the state of each optimizer that has updated it. */
-public final class Holding {
+public final class Holding implements Trainable {
   /** What all copies of a variable have in common. */
   public record Spec(String name, DType dtype, Shape shape) implements Serializable {
     public Spec {
@@ -76,12 +77,23 @@ public final class Holding {
   }
 
   /** Ask again for each use: that is how an engine that lends the memory learns of changes. */
+  @Override
   public MemorySegment value() {
     return memory.get();
   }
 
-  /** Allocates the state on first use. */
-  OptimizerState stateFor(Optimizer optimizer) {
+  @Override
+  public List<OptimizerState> states() {
+    return trained.stream().map(Trained::state).toList();
+  }
+
+  @Override
+  public void forgetStates() {
+    trained.clear();
+  }
+
+  @Override
+  public OptimizerState stateFor(Optimizer optimizer) {
     for (Trained each : trained) {
       if (each.state().serves(optimizer)) {
         return each.state();
@@ -119,7 +131,7 @@ public final class Holding {
   }
 
   void forgetTraining() {
-    trained.clear();
+    forgetStates();
     isShared = false;
   }
 }
