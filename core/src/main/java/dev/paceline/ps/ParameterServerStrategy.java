@@ -53,6 +53,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   private static final Logger LOG = LoggerFactory.getLogger(ParameterServerStrategy.class);
 
   private final transient Replicas replicas;
+  private final transient Partitioner partitioner;
   private final transient AtomicBoolean warned = new AtomicBoolean();
 
   // These are null in the copy that a closure has captured.
@@ -64,10 +65,12 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   private ParameterServerStrategy(
       @Nullable ClusterSpec cluster,
       int replicasPerWorker,
+      Partitioner partitioner,
       @Nullable Endpoint chiefEndpoint,
       @Nullable Coordinator engine) {
     this.cluster = cluster;
     this.replicas = new Replicas(replicasPerWorker, Workers.ALONE);
+    this.partitioner = partitioner;
     this.chiefEndpoint = chiefEndpoint;
     this.engine = engine;
     this.coordinator = engine == null ? null : new ClusterCoordinator(engine, this::close);
@@ -92,13 +95,27 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     return onCoordinator(coordinator, "use the coordinator");
   }
 
-  /** A new variable goes to the server that holds the fewest bytes. */
+  /** A new variable is split by the {@linkplain Builder#partitioner strategy's partitioner}. */
   @Override
   public Variable variable(String name, Supplier<Tensor> initializer, Aggregation aggregation) {
+    return variable(name, initializer, aggregation, partitioner);
+  }
+
+  /** Like {@link #variable(String, Supplier)}, with a partitioner of its own. */
+  public Variable variable(String name, Supplier<Tensor> initializer, Partitioner partitioner) {
+    return variable(name, initializer, Aggregation.NONE, partitioner);
+  }
+
+  /**
+   * Like {@link #variable(String, Supplier, Aggregation)}, with a partitioner of its own. Each
+   * shard goes to the server that holds the fewest bytes. A variable that exists keeps its shards.
+   */
+  public Variable variable(
+      String name, Supplier<Tensor> initializer, Aggregation aggregation, Partitioner partitioner) {
     Replicas.requireOutside("create a variable");
     return onCoordinator(engine, "create a variable")
         .catalog()
-        .variable(name, initializer, aggregation);
+        .variable(name, initializer, aggregation, partitioner);
   }
 
   /** The replicas of one worker. Workers do not run in step with each other. */
@@ -161,7 +178,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
   private record Shipped(int replicasPerWorker) implements Serializable {
     private Object readResolve() {
-      return new ParameterServerStrategy(null, replicasPerWorker, null, null);
+      return new ParameterServerStrategy(null, replicasPerWorker, Partitioner.fixed(1), null, null);
     }
   }
 
@@ -175,6 +192,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     private int queueCapacity = 1 << 18;
     private int maxTries = 5;
     private int replicasPerWorker = 1;
+    private Partitioner partitioner = Partitioner.fixed(1);
     private Duration startDelayPerWorker = Duration.ZERO;
     private Duration maxStartDelay = Duration.ZERO;
 
@@ -234,6 +252,14 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
       return this;
     }
 
+    /**
+     * Splits the variables that name no partitioner, a trainer's too. By default they stay whole.
+     */
+    public Builder partitioner(Partitioner partitioner) {
+      this.partitioner = partitioner;
+      return this;
+    }
+
     public ParameterServerStrategy connect() {
       ClusterSpec cluster = resolver.cluster();
       for (String job : List.of(TaskId.PS, TaskId.WORKER)) {
@@ -264,7 +290,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
               .orElse(null);
       try {
         return new ParameterServerStrategy(
-            cluster, replicasPerWorker, endpoint, new Coordinator(cluster, settings));
+            cluster, replicasPerWorker, partitioner, endpoint, new Coordinator(cluster, settings));
       } catch (RuntimeException e) {
         if (endpoint != null) {
           endpoint.close();

@@ -302,6 +302,6 @@ class VariablesTest {
   }
 
   private static int server(Variable variable) {
-    return ((RemoteVariable) variable).server();
+    return ((RemoteVariable) variable).server(0);
   }
 }

@@ -17,7 +17,7 @@ import java.util.List;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** A variable on a parameter server. A function that captures it ships only its location. */
+/** A variable whose parts are on servers. A function that captures it ships only its location. */
 public final class RemoteVariable extends AbstractVariable implements Serializable {
   private final transient VariableLocation location;
   private final transient Supplier<? extends VariableAccess> access;
@@ -60,8 +60,12 @@ public final class RemoteVariable extends AbstractVariable implements Serializab
     return aggregation == aggregation() ? this : new RemoteVariable(location, aggregation, access);
   }
 
-  public int server() {
-    return location.getServer();
+  public RowSplit split() {
+    return new RowSplit(shape(), location.getServersCount());
+  }
+
+  public int server(int part) {
+    return location.getServers(part);
   }
 
   @Override

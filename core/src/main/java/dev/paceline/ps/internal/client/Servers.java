@@ -4,11 +4,12 @@ import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.wire.JobInfo;
+import dev.paceline.ps.internal.wire.PartRead;
 import dev.paceline.ps.internal.wire.Read;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
+import dev.paceline.ps.internal.wire.Writes;
 import dev.paceline.strategy.internal.Update;
-import dev.paceline.tensor.internal.TensorMemory;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.LinkPool;
 import java.lang.foreign.MemorySegment;
@@ -62,10 +63,13 @@ public final class Servers {
   public void read(List<RemoteVariable> variables, List<MemorySegment> targets) {
     Read.Builder[] reads = new Read.Builder[count()];
     for (RemoteVariable variable : variables) {
-      if (reads[variable.server()] == null) {
-        reads[variable.server()] = Read.newBuilder();
+      for (int part = 0; part < variable.split().parts(); part++) {
+        int server = variable.server(part);
+        if (reads[server] == null) {
+          reads[server] = Read.newBuilder();
+        }
+        reads[server].addParts(PartRead.newBuilder().setVariable(variable.name()).setPart(part));
       }
-      reads[variable.server()].addVariables(variable.name());
     }
     try (Round round = round()) {
       Call[] calls = new Call[count()];
@@ -77,19 +81,31 @@ public final class Servers {
       }
       round.awaitAll();
       for (int i = 0; i < variables.size(); i++) {
-        calls[variables.get(i).server()].receiveInto(targets.get(i));
+        RowSplit split = variables.get(i).split();
+        for (int part = 0; part < split.parts(); part++) {
+          calls[variables.get(i).server(part)].receiveInto(split.slice(targets.get(i), part));
+        }
       }
     }
   }
 
   /** Applies one update at once, unless the attempt has been given up. */
   public void write(long attempt, RemoteVariable variable, Update update) {
-    call(
-        variable.server(),
-        Request.newBuilder()
-            .setAttempt(attempt)
-            .setWrite(Wire.write(variable.name(), update.operation())),
-        List.of(TensorMemory.bytes(update.operand())));
+    WriteSet writes = new WriteSet();
+    writes.add(variable, update);
+    try (Round round = round()) {
+      writes
+          .byServer()
+          .forEach(
+              (server, share) ->
+                  round.send(
+                      server,
+                      Request.newBuilder()
+                          .setAttempt(attempt)
+                          .setWrite(Writes.newBuilder().addAllWrites(share.writes())),
+                      share.bulk()));
+      round.awaitAll();
+    }
   }
 
   /** Bounds every wait. The owner calls it once in each stall time-out. */

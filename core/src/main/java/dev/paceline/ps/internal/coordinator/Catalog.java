@@ -1,6 +1,10 @@
 package dev.paceline.ps.internal.coordinator;
 
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.ps.Partitioner;
 import dev.paceline.ps.internal.client.RemoteVariable;
+import dev.paceline.ps.internal.client.RowSplit;
 import dev.paceline.ps.internal.client.Servers;
 import dev.paceline.ps.internal.client.VariableAccess;
 import dev.paceline.ps.internal.client.Wire;
@@ -8,18 +12,30 @@ import dev.paceline.ps.internal.wire.Holdings;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.VariableInfo;
 import dev.paceline.ps.internal.wire.VariableLocation;
+import dev.paceline.ps.internal.wire.VariablePart;
 import dev.paceline.strategy.Aggregation;
 import dev.paceline.strategy.internal.Update;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Supplier;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /** A job's variables: where each lives, and the coordinator's own way to them, past all workers. */
 public final class Catalog implements VariableAccess {
+  private static final Logger LOG = LoggerFactory.getLogger(Catalog.class);
+
+  /** Every function that captures a variable carries the place of each of its shards. */
+  private static final int MAX_SHARDS = 1 << 14;
+
   private final long job;
   private final Servers servers;
   private final Map<String, RemoteVariable> variables = new HashMap<>();
@@ -29,27 +45,51 @@ public final class Catalog implements VariableAccess {
     this.job = job;
     this.servers = servers;
     this.bytesHeld = new long[servers.count()];
+    Map<VariableInfo, Integer[]> places = new HashMap<>();
     for (int server = 0; server < existing.size(); server++) {
-      for (VariableInfo info : existing.get(server).getVariablesList()) {
-        register(handle(server, info));
+      for (VariablePart part : existing.get(server).getVariablesList()) {
+        places
+                .computeIfAbsent(part.getVariable(), _ -> new Integer[part.getCount()])[
+                part.getIndex()] =
+            server;
       }
     }
+    places.forEach(
+        (info, found) -> {
+          if (Arrays.asList(found).contains(null)) {
+            remove(info.getName()); // The former coordinator died while it was creating this one.
+          } else {
+            register(handle(List.of(found), info));
+          }
+        });
   }
 
-  /** Returns the variable, after creating it on the server with the fewest bytes if it is new. */
+  /**
+   * Returns the variable. If it is new, each of its parts goes to the server with the fewest bytes.
+   */
   public synchronized RemoteVariable variable(
-      String name, Supplier<Tensor> initializer, Aggregation aggregation) {
+      String name, Supplier<Tensor> initializer, Aggregation aggregation, Partitioner partitioner) {
     RemoteVariable existing = variables.get(name);
     if (existing != null) {
       return existing.aggregatedBy(aggregation);
     }
     Tensor initial = initializer.get();
     VariableInfo info = Wire.info(name, initial.dtype(), initial.shape());
-    RemoteVariable variable = handle(emptiestServer(), info).aggregatedBy(aggregation);
-    servers.call(
-        variable.server(),
-        Request.newBuilder().setCreate(info),
-        List.of(TensorMemory.bytes(initial)));
+    RowSplit split = split(name, initial, partitioner);
+    RemoteVariable variable = handle(place(split, initial.dtype()), info).aggregatedBy(aggregation);
+    VariablePart.Builder description =
+        VariablePart.newBuilder().setVariable(info).setCount(split.parts());
+    try {
+      for (int part = 0; part < split.parts(); part++) {
+        servers.call(
+            variable.server(part),
+            Request.newBuilder().setCreate(description.setIndex(part)),
+            List.of(split.slice(TensorMemory.bytes(initial), part)));
+      }
+    } catch (PacelineException e) {
+      removeAfter(e, name);
+      throw e;
+    }
     register(variable);
     return variable;
   }
@@ -69,24 +109,65 @@ public final class Catalog implements VariableAccess {
     return RemoteVariable.bind(decoded, job, () -> this);
   }
 
-  private RemoteVariable handle(int server, VariableInfo info) {
+  private static RowSplit split(String name, Tensor initial, Partitioner partitioner) {
+    Shape shape = initial.shape();
+    if (shape.rank() == 0 || shape.size() == 0 || initial.dtype() == DType.STRING) {
+      return new RowSplit(shape, 1);
+    }
+    long shards = Math.min(partitioner.shards(initial.dtype(), shape), shape.dim(0));
+    if (shards < 1 || shards > MAX_SHARDS) {
+      throw new InvalidArgumentException(
+          "variable '%s' can have 1 to %d shards, but its partitioner asks for %d"
+              .formatted(name, MAX_SHARDS, shards));
+    }
+    return new RowSplit(shape, (int) shards);
+  }
+
+  private List<Integer> place(RowSplit split, DType dtype) {
+    long[] bytes = bytesHeld.clone();
+    List<Integer> places = new ArrayList<>();
+    for (int part = 0; part < split.parts(); part++) {
+      int emptiest = 0;
+      for (int server = 1; server < bytes.length; server++) {
+        if (bytes[server] < bytes[emptiest]) {
+          emptiest = server;
+        }
+      }
+      bytes[emptiest] += split.shape(part).size() * dtype.byteSize();
+      places.add(emptiest);
+    }
+    return places;
+  }
+
+  private RemoteVariable handle(List<Integer> places, VariableInfo info) {
     return new RemoteVariable(
-        VariableLocation.newBuilder().setJob(job).setServer(server).setVariable(info).build(),
+        VariableLocation.newBuilder().setJob(job).addAllServers(places).setVariable(info).build(),
         () -> this);
   }
 
   private void register(RemoteVariable variable) {
     variables.put(variable.name(), variable);
-    bytesHeld[variable.server()] += variable.byteSize();
+    RowSplit split = variable.split();
+    for (int part = 0; part < split.parts(); part++) {
+      bytesHeld[variable.server(part)] += split.shape(part).size() * variable.dtype().byteSize();
+    }
   }
 
-  private int emptiestServer() {
-    int emptiest = 0;
-    for (int server = 1; server < bytesHeld.length; server++) {
-      if (bytesHeld[server] < bytesHeld[emptiest]) {
-        emptiest = server;
+  private void remove(String name) {
+    servers.callAll(Request.newBuilder().setRemove(name));
+  }
+
+  /** Parts left behind would hold memory, and be mistaken for those of a second try. */
+  private void removeAfter(PacelineException failure, String name) {
+    boolean interrupted = Thread.interrupted();
+    try {
+      remove(name);
+    } catch (PacelineException e) {
+      LOG.debug("Could not remove the parts of '{}' after {}", name, failure, e);
+    } finally {
+      if (interrupted) {
+        Thread.currentThread().interrupt();
       }
     }
-    return emptiest;
   }
 }

@@ -95,16 +95,18 @@ final class Store {
     }
     switch (request.getKindCase()) {
       case READ -> {
-        Buffer values = shard().read(request.getRead().getVariablesList(), buffers);
+        Buffer values = shard().parts().read(request.getRead().getPartsList(), buffers);
         return Response.of(Reply.newBuilder(), List.of(values.bytes()), values);
       }
       case QUERY -> {
         return testify(shard().query(request.getQuery().getAttemptsList()));
       }
-      case WRITE -> shard().write(request.getAttempt(), request.getWrite(), bulk.bytes());
+      case WRITE ->
+          shard().write(request.getAttempt(), request.getWrite().getWritesList(), bulk.bytes());
       case STAGE -> shard().stage(request.getAttempt(), request.getStage(), bulk);
       case APPLY -> shard().apply(request.getAttempt());
-      case CREATE -> shard().create(request.getCreate(), bulk.bytes());
+      case CREATE -> shard().parts().create(request.getCreate(), bulk.bytes());
+      case REMOVE -> shard().parts().remove(request.getRemove());
       case SETTLE -> shard().settle(request.getSettle());
       case ADVANCE -> shard().advance(request.getAdvance());
       case BEGIN -> shard = new Shard(request.getBegin());

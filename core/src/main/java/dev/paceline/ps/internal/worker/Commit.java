@@ -3,17 +3,14 @@ package dev.paceline.ps.internal.worker;
 import dev.paceline.ps.internal.client.RemoteVariable;
 import dev.paceline.ps.internal.client.Servers;
 import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.client.WriteSet;
 import dev.paceline.ps.internal.wire.Assignment;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.Stage;
 import dev.paceline.remote.internal.Payload;
 import dev.paceline.strategy.internal.Update;
-import dev.paceline.tensor.internal.TensorMemory;
-import java.lang.foreign.MemorySegment;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.SortedMap;
-import java.util.TreeMap;
 import java.util.function.Consumer;
 
 /**
@@ -21,25 +18,20 @@ import java.util.function.Consumer;
  * anything: if it cannot finish, the coordinator finds out from the servers how far it got.
  */
 final class Commit {
-  private record Share(Stage.Builder stage, List<MemorySegment> bulk) {}
-
-  private final SortedMap<Integer, Share> shares = new TreeMap<>();
+  private final WriteSet writes = new WriteSet();
 
   void add(RemoteVariable variable, Update update) {
-    Share share =
-        shares.computeIfAbsent(
-            variable.server(), _ -> new Share(Stage.newBuilder(), new ArrayList<>()));
-    share.stage().addWrites(Wire.write(variable.name(), update.operation()));
-    share.bulk().add(TensorMemory.bytes(update.operand()));
+    writes.add(variable, update);
   }
 
   boolean isEmpty() {
-    return shares.isEmpty();
+    return writes.byServer().isEmpty();
   }
 
   /** Returns once every server concerned has applied the writes. */
   void run(Servers servers, Assignment assignment, Payload result, Consumer<CommitPoint> progress) {
     long attempt = assignment.getAttempt();
+    SortedMap<Integer, WriteSet.Share> shares = writes.byServer();
     try (Servers.Round staging = servers.round()) {
       shares.forEach(
           (server, share) -> {
@@ -47,15 +39,14 @@ final class Commit {
                 server.equals(shares.firstKey())
                     ? CommitPoint.NONE_STAGED
                     : CommitPoint.SOME_STAGED);
+            Stage.Builder stage =
+                Stage.newBuilder().addAllWrites(share.writes()).addAllServers(shares.keySet());
             if (assignment.hasStep()) {
-              share.stage().setStep(assignment.getStep());
+              stage.setStep(assignment.getStep());
             }
-            share.stage().addAllServers(shares.keySet());
             share.bulk().addAll(result.parts());
             staging.send(
-                server,
-                Request.newBuilder().setAttempt(attempt).setStage(share.stage()),
-                share.bulk());
+                server, Request.newBuilder().setAttempt(attempt).setStage(stage), share.bulk());
           });
       staging.awaitAll();
     }

@@ -1,0 +1,43 @@
+package dev.paceline.ps.internal.client;
+
+import dev.paceline.ps.internal.wire.Write;
+import dev.paceline.strategy.internal.Update;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.SortedMap;
+import java.util.TreeMap;
+
+/** Writes on their way to the servers, sorted by the server that each is for. */
+public final class WriteSet {
+  /** What one server is sent: its writes in order, and their operands. */
+  public record Share(List<Write> writes, List<MemorySegment> bulk) {}
+
+  private final SortedMap<Integer, Share> shares = new TreeMap<>();
+
+  /** Adds one write for each part of the variable. */
+  public void add(RemoteVariable variable, Update update) {
+    Write write = Wire.write(variable.name(), update.operation());
+    MemorySegment operand = TensorMemory.bytes(update.operand());
+    RowSplit split = variable.split();
+    for (int part = 0; part < split.parts(); part++) {
+      add(
+          variable.server(part),
+          write.toBuilder().setPart(part).build(),
+          List.of(split.slice(operand, part)));
+    }
+  }
+
+  public void add(int server, Write write, List<MemorySegment> operands) {
+    Share share =
+        shares.computeIfAbsent(server, _ -> new Share(new ArrayList<>(), new ArrayList<>()));
+    share.writes().add(write);
+    share.bulk().addAll(operands);
+  }
+
+  /** Has no entry for a server without writes. */
+  public SortedMap<Integer, Share> byServer() {
+    return shares;
+  }
+}

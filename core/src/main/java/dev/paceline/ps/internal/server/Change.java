@@ -1,0 +1,11 @@
+package dev.paceline.ps.internal.server;
+
+/**
+ * A write that has been checked and has all its memory, so applying it cannot fail. What it does
+ * depends only on the write and on the entry's state, so copies that apply the same changes in the
+ * same order stay equal.
+ */
+@FunctionalInterface
+interface Change {
+  void apply();
+}
