@@ -25,7 +25,7 @@ class ServerIT {
       public class Edition {
         static String describe() {
           boolean examples = ClassLoader.getSystemResource("dev/paceline/examples") != null;
-          return "%s in " + ProcessHandle.current().pid() + (examples ? " with examples" : "");
+          return "EDITION in " + ProcessHandle.current().pid() + (examples ? " with examples" : "");
         }
 
         public static void main(String[] args) {
@@ -47,7 +47,7 @@ class ServerIT {
               Command.start(
                   folder, "server", "--task", "ps:0", "--address", cluster.address(TaskId.ps(0)))) {
         for (String edition : List.of("first", "second")) {
-          Files.writeString(folder.resolve("Edition.java"), PROGRAM.formatted(edition));
+          Files.writeString(folder.resolve("Edition.java"), PROGRAM.replace("EDITION", edition));
           try (Command run = placed(cluster, TaskId.chief(), "run", "Edition.java")) {
             assertThat(run.exitsWith(0).out)
                 .containsExactly(edition + " in " + worker.handle().pid());

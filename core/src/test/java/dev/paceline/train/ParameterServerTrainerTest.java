@@ -106,7 +106,7 @@ class ParameterServerTrainerTest {
     Thread caller = Thread.currentThread();
     Trainer trainer = trainer(new Census(50)).maxSteps(30).validation(DATA, 12);
     trainer
-        .onStep((step, _) -> steps.add(Thread.currentThread() == caller ? step.step() : -1))
+        .onStep((step, _) -> steps.add(Thread.currentThread().equals(caller) ? step.step() : -1))
         .onValidation((validation, _) -> pauses.add("validation at " + validation.step()))
         .onEpoch(
             (epoch, _) -> {

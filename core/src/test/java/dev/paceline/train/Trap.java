@@ -60,7 +60,7 @@ record Trap(Point point, long step) implements Serializable {
   }
 
   private boolean isDue(long now) {
-    return point == Point.DONATE || point == Point.EVALUATE ? now >= step : now == step;
+    return (point == Point.DONATE || point == Point.EVALUATE) ? now >= step : now == step;
   }
 
   private void springInCollective(TaskContext task, Thread worker) {

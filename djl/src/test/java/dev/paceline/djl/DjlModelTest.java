@@ -74,7 +74,7 @@ class DjlModelTest {
       Gradients twice = gradients(doubled, batch, 0);
 
       assertThat(twice.loss().sum()).isCloseTo(2 * once.loss().sum(), within(1e-4));
-      assertThat(twice.loss().denominator()).isEqualTo(batch == BATCH ? 6 : 8.5);
+      assertThat(twice.loss().denominator()).isEqualTo(batch.equals(BATCH) ? 6 : 8.5);
       assertClose(dense(twice, "01Linear_weight"), dense(once, "01Linear_weight").mul(2));
     }
   }

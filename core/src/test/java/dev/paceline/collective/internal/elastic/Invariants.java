@@ -1,5 +1,6 @@
 package dev.paceline.collective.internal.elastic;
 
+import com.google.errorprone.annotations.FormatMethod;
 import dev.paceline.collective.internal.elastic.SimulatedWorker.Update;
 import dev.paceline.error.DataLossException;
 import dev.paceline.error.PacelineException;
@@ -145,6 +146,7 @@ final class Invariants {
         steps - 1);
   }
 
+  @FormatMethod
   private static void check(boolean holds, String format, Object... arguments) {
     if (!holds) {
       throw new AssertionError(String.format(format, arguments));
