@@ -4,7 +4,7 @@ import dev.paceline.error.InvalidArgumentException;
 import java.io.Serializable;
 
 /**
- * An update rule with its settings, following PyTorch's formulas and defaults.
+ * An update rule with its settings, following PyTorch's formulas and defaults (FTRL: Keras's).
  *
  * <p>An optimizer is an immutable value and holds no state. Momentum and the count of updates live
  * beside each variable, so one optimizer can serve many variables and be captured by a step.
@@ -46,6 +46,26 @@ public sealed interface Optimizer extends Serializable {
   /** Adam with a decoupled weight decay of 0.01. */
   static Adam adamW(Schedule schedule) {
     return new Adam(schedule, 0.9, 0.999, 1e-8, 0.01, true);
+  }
+
+  /** Adagrad at a constant rate. */
+  static Adagrad adagrad(double rate) {
+    return adagrad(Schedule.constant(rate));
+  }
+
+  /** Adagrad with sums that start at 0, an epsilon of 1e-10 and no weight decay. */
+  static Adagrad adagrad(Schedule schedule) {
+    return new Adagrad(schedule, 0, 1e-10, 0);
+  }
+
+  /** FTRL at a constant rate. */
+  static Ftrl ftrl(double rate) {
+    return ftrl(Schedule.constant(rate));
+  }
+
+  /** FTRL with a power of -0.5, sums that start at 0.1 and no regularization. */
+  static Ftrl ftrl(Schedule schedule) {
+    return new Ftrl(schedule, -0.5, 0.1, 0, 0, 0, 0);
   }
 
   /**
@@ -104,9 +124,7 @@ public sealed interface Optimizer extends Serializable {
     public Adam {
       Settings.requireFraction("beta1", beta1);
       Settings.requireFraction("beta2", beta2);
-      // With an epsilon that float32 rounds to 0, a zero gradient would turn its weight into NaN.
-      Settings.require(epsilon >= 1e-30, "epsilon", "at least 1e-30", epsilon);
-      Settings.requireNonNegative("epsilon", epsilon);
+      Settings.requireEpsilon(epsilon);
       Settings.requireNonNegative("weight decay", weightDecay);
     }
 
@@ -123,6 +141,100 @@ public sealed interface Optimizer extends Serializable {
     /** A copy with another weight decay. */
     public Adam weightDecay(double weightDecay) {
       return new Adam(schedule, beta1, beta2, epsilon, weightDecay, decoupled);
+    }
+  }
+
+  /**
+   * Adagrad, which slows each weight down by the gradients that it has had.
+   *
+   * <pre>
+   * g = g + weightDecay * w
+   * a = a + g * g
+   * w = w - rate * g / (sqrt(a) + epsilon)
+   * </pre>
+   */
+  record Adagrad(Schedule schedule, double initialAccumulator, double epsilon, double weightDecay)
+      implements Optimizer {
+    public Adagrad {
+      Settings.requireNonNegative("the initial accumulator", initialAccumulator);
+      Settings.requireEpsilon(epsilon);
+      Settings.requireNonNegative("weight decay", weightDecay);
+    }
+
+    /** A copy whose sums of squares start at this value. */
+    public Adagrad initialAccumulator(double initialAccumulator) {
+      return new Adagrad(schedule, initialAccumulator, epsilon, weightDecay);
+    }
+
+    /** A copy with another term added to the denominator. */
+    public Adagrad epsilon(double epsilon) {
+      return new Adagrad(schedule, initialAccumulator, epsilon, weightDecay);
+    }
+
+    /** A copy that adds this multiple of the weights to the gradient. */
+    public Adagrad weightDecay(double weightDecay) {
+      return new Adagrad(schedule, initialAccumulator, epsilon, weightDecay);
+    }
+  }
+
+  /**
+   * Follow the regularized leader. It works each weight out anew from z, so the weight's former
+   * value counts only through z, and {@code l1} makes weights exactly zero. At a rate of 0 nothing
+   * changes.
+   *
+   * <pre>
+   * n' = n + g * g
+   * z = z + g + 2 * shrinkage * w - w * (n'^-power - n^-power) / rate
+   * w = (clamp(z, -l1, l1) - z) / ((n'^-power + beta) / rate + 2 * l2)
+   * n = n'
+   * </pre>
+   */
+  record Ftrl(
+      Schedule schedule,
+      double power,
+      double initialAccumulator,
+      double l1,
+      double l2,
+      double shrinkage,
+      double beta)
+      implements Optimizer {
+    public Ftrl {
+      Settings.require(power >= -1 && power <= 0, "the power", "from -1 to 0", power);
+      Settings.requireNonNegative("the initial accumulator", initialAccumulator);
+      Settings.requireNonNegative("l1", l1);
+      Settings.requireNonNegative("l2", l2);
+      Settings.requireNonNegative("shrinkage", shrinkage);
+      Settings.requireNonNegative("beta", beta);
+    }
+
+    /** A copy whose rate falls with this power of the sum of squares; 0 keeps it fixed. */
+    public Ftrl power(double power) {
+      return new Ftrl(schedule, power, initialAccumulator, l1, l2, shrinkage, beta);
+    }
+
+    /** A copy whose sums of squares start at this value. */
+    public Ftrl initialAccumulator(double initialAccumulator) {
+      return new Ftrl(schedule, power, initialAccumulator, l1, l2, shrinkage, beta);
+    }
+
+    /** A copy with another L1 penalty. */
+    public Ftrl l1(double l1) {
+      return new Ftrl(schedule, power, initialAccumulator, l1, l2, shrinkage, beta);
+    }
+
+    /** A copy with another stabilizing L2 penalty. */
+    public Ftrl l2(double l2) {
+      return new Ftrl(schedule, power, initialAccumulator, l1, l2, shrinkage, beta);
+    }
+
+    /** A copy with another L2 penalty on the size of the weights that are updated. */
+    public Ftrl shrinkage(double shrinkage) {
+      return new Ftrl(schedule, power, initialAccumulator, l1, l2, shrinkage, beta);
+    }
+
+    /** A copy with another term that damps the first updates. */
+    public Ftrl beta(double beta) {
+      return new Ftrl(schedule, power, initialAccumulator, l1, l2, shrinkage, beta);
     }
   }
 }

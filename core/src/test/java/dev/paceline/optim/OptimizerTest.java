@@ -43,6 +43,10 @@ class OptimizerTest {
           entry("adam", Optimizer.adam(0.01)),
           entry("adam-tuned", Optimizer.adam(0.01).betas(0.8, 0.95).epsilon(1e-3).weightDecay(0.1)),
           entry("adam-exponential", Optimizer.adam(Schedule.exponential(0.01, 0.5, 4))),
+          entry("adagrad", Optimizer.adagrad(0.1)),
+          entry(
+              "adagrad-tuned",
+              Optimizer.adagrad(0.1).initialAccumulator(0.1).epsilon(1e-3).weightDecay(0.1)),
           entry("adamw", Optimizer.adamW(0.01)),
           entry(
               "adamw-warm-cosine",
@@ -119,6 +123,9 @@ class OptimizerTest {
     assertRefused(() -> Optimizer.adam(1).betas(0.9, 1), "beta2 must be");
     assertRefused(() -> Optimizer.adam(1).epsilon(0), "epsilon must be");
     assertRefused(() -> Optimizer.adamW(1).weightDecay(-1), "weight decay must be");
+    assertRefused(() -> Optimizer.adagrad(1).initialAccumulator(-1), "initial accumulator must be");
+    assertRefused(() -> Optimizer.ftrl(1).power(0.5), "the power must be");
+    assertRefused(() -> Optimizer.ftrl(1).l1(Double.NaN), "l1 must be");
     assertRefused(() -> Schedule.cosine(1, 0), "steps must be positive");
     assertRefused(() -> Schedule.exponential(1, 2, 1), "decay factor");
     assertRefused(() -> Schedule.constant(1).withWarmUp(2).withWarmUp(2), "already has a warm-up");

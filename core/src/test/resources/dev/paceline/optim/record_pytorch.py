@@ -3,7 +3,7 @@
 import json
 
 import torch
-from torch.optim import SGD, Adam, AdamW
+from torch.optim import SGD, Adagrad, Adam, AdamW
 from torch.optim.lr_scheduler import CosineAnnealingLR, ExponentialLR, LinearLR, MultiStepLR, SequentialLR
 
 STEPS = 12
@@ -26,6 +26,8 @@ CASES = {
     "adam-exponential": (Adam, dict(lr=0.01), lambda o: ExponentialLR(o, 0.5**0.25)),
     "adamw": (AdamW, dict(lr=0.01), None),
     "adamw-warm-cosine": (AdamW, dict(lr=0.05, weight_decay=0.2), warm_cosine),
+    "adagrad": (Adagrad, dict(lr=0.1), None),
+    "adagrad-tuned": (Adagrad, dict(lr=0.1, initial_accumulator_value=0.1, eps=1e-3, weight_decay=0.1), None),
 }
 
 torch.manual_seed(0)

@@ -39,8 +39,13 @@ final class Coefficients {
   /** Removes the bias from the root of the second moment. */
   double rootCorrection;
 
+  // FTRL's. Its sums of squares are raised to the exponent, and the ridge is added to its divisor.
+  double exponent;
+  double l1;
+  double ridge;
+
   /** Prepares the update that follows {@code updates} earlier ones. */
-  void set(Optimizer optimizer, long updates, double gradientScale) {
+  void set(Optimizer optimizer, long updates, double gradientScale, boolean sparse) {
     this.gradientScale = gradientScale;
     double rate = optimizer.schedule().rate(updates);
     switch (optimizer) {
@@ -55,9 +60,22 @@ final class Coefficients {
         shrink = adam.decoupled() ? 1 - rate * adam.weightDecay() : 1;
         beta1 = adam.beta1();
         beta2 = adam.beta2();
-        epsilon = adam.epsilon();
         stateRate = rate / (1 - beta1 * power(beta1, updates));
         rootCorrection = 1 / Math.sqrt(1 - beta2 * power(beta2, updates));
+        // PyTorch's SparseAdam adds epsilon before it removes the bias, and its Adam after.
+        epsilon = sparse ? adam.epsilon() * rootCorrection : adam.epsilon();
+      }
+      case Optimizer.Adagrad adagrad -> {
+        coupledDecay = adagrad.weightDecay();
+        epsilon = adagrad.epsilon();
+        gradientRate = rate;
+      }
+      case Optimizer.Ftrl ftrl -> {
+        coupledDecay = 2 * ftrl.shrinkage();
+        exponent = -ftrl.power();
+        l1 = ftrl.l1();
+        ridge = 2 * ftrl.l2() + ftrl.beta() / rate;
+        gradientRate = rate;
       }
     }
   }

@@ -2,7 +2,9 @@ package dev.paceline.optim.internal;
 
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.optim.Optimizer;
+import dev.paceline.optim.Optimizer.Adagrad;
 import dev.paceline.optim.Optimizer.Adam;
+import dev.paceline.optim.Optimizer.Ftrl;
 import dev.paceline.optim.Optimizer.Sgd;
 import dev.paceline.optim.Schedule;
 import dev.paceline.optim.Schedule.Constant;
@@ -22,6 +24,8 @@ import java.util.Arrays;
 public final class OptimizerCodec {
   private static final byte SGD = 1;
   private static final byte ADAM = 2;
+  private static final byte ADAGRAD = 3;
+  private static final byte FTRL = 4;
 
   private static final byte CONSTANT = 1;
   private static final byte COSINE = 2;
@@ -52,6 +56,19 @@ public final class OptimizerCodec {
               .putDouble(adam.epsilon())
               .putDouble(adam.weightDecay())
               .put((byte) (adam.decoupled() ? 1 : 0));
+      case Adagrad adagrad ->
+          put(out.put(ADAGRAD), adagrad.schedule())
+              .putDouble(adagrad.initialAccumulator())
+              .putDouble(adagrad.epsilon())
+              .putDouble(adagrad.weightDecay());
+      case Ftrl ftrl ->
+          put(out.put(FTRL), ftrl.schedule())
+              .putDouble(ftrl.power())
+              .putDouble(ftrl.initialAccumulator())
+              .putDouble(ftrl.l1())
+              .putDouble(ftrl.l2())
+              .putDouble(ftrl.shrinkage())
+              .putDouble(ftrl.beta());
     }
     return Arrays.copyOf(out.array(), out.position());
   }
@@ -109,6 +126,16 @@ public final class OptimizerCodec {
               in.getDouble(),
               in.getDouble(),
               flag(in));
+      case ADAGRAD -> new Adagrad(schedule(in), in.getDouble(), in.getDouble(), in.getDouble());
+      case FTRL ->
+          new Ftrl(
+              schedule(in),
+              in.getDouble(),
+              in.getDouble(),
+              in.getDouble(),
+              in.getDouble(),
+              in.getDouble(),
+              in.getDouble());
       default -> throw malformed("update rule " + tag + " is unknown");
     };
   }

@@ -5,14 +5,11 @@ import dev.paceline.optim.Optimizer;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.internal.Blocks;
-import dev.paceline.tensor.internal.FloatBlock;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.LinkedHashMap;
-import java.util.List;
-import java.util.Locale;
 import java.util.Optional;
 import java.util.SequencedMap;
 
@@ -24,16 +21,15 @@ import java.util.SequencedMap;
  * that apply the same gradients stay identical.
  */
 public final class OptimizerState {
-  private final UpdateLoops loops;
+  private final UpdateKernel kernel;
   private final Rule rule;
   private final DType dtype;
   private final long elements;
   private final MemorySegment[] slots;
-  private final Coefficients coefficients = new Coefficients();
   private long updates;
 
   OptimizerState(UpdateLoops loops, Optimizer optimizer, DType dtype, long elements) {
-    this.loops = loops;
+    this.kernel = new UpdateKernel(loops, dtype);
     this.rule = Rule.of(optimizer);
     this.dtype = dtype;
     this.elements = elements;
@@ -79,18 +75,41 @@ public final class OptimizerState {
    */
   public void apply(
       Optimizer optimizer, MemorySegment weights, MemorySegment gradient, double gradientScale) {
-    check(optimizer, weights, gradient);
-    coefficients.set(optimizer, updates, gradientScale);
-    try (Blocks blocks = Blocks.ofThisThread()) {
-      for (long first = 0; first < elements; first += Blocks.SIZE) {
-        if (dtype == DType.FLOAT64) {
-          updateDoubles(blocks, weights, gradient, first);
-        } else {
-          updateFloats(blocks, weights, gradient, first);
+    check(optimizer, weights, gradient, elements);
+    try (UpdateKernel update = begin(optimizer, gradientScale, false)) {
+      update.run(weights, slots, 0, gradient, 0, elements);
+    }
+  }
+
+  /**
+   * Like {@link #apply}, for a gradient that has only some rows of {@code width} elements. It
+   * counts as an update even if it has none. The other rows stay as they are, but for those that
+   * momentum carries on, as it does in PyTorch.
+   *
+   * @param rows int64 indices, ascending and in range
+   */
+  public void applyRows(
+      Optimizer optimizer,
+      MemorySegment weights,
+      MemorySegment rows,
+      long width,
+      MemorySegment gradient,
+      double gradientScale) {
+    long count = rows.byteSize() / Long.BYTES;
+    check(optimizer, weights, gradient, count * width);
+    try (UpdateKernel update = begin(optimizer, gradientScale, true)) {
+      long done = 0;
+      for (long i = 0; i <= count; i++) {
+        long first = i < count ? rows.getAtIndex(Blocks.LONG, i) * width : elements;
+        if (rule == Rule.MOMENTUM) {
+          update.run(weights, slots, done, null, 0, first - done);
+        }
+        if (i < count) {
+          update.run(weights, slots, first, gradient, i * width, width);
+          done = first + width;
         }
       }
     }
-    updates++;
   }
 
   /** The number of updates so far, which is the step at which the schedule is next read. */
@@ -120,89 +139,32 @@ public final class OptimizerState {
     return dtype == DType.FLOAT64 ? DType.FLOAT64 : DType.FLOAT32;
   }
 
-  private void check(Optimizer optimizer, MemorySegment weights, MemorySegment gradient) {
+  private void check(
+      Optimizer optimizer, MemorySegment weights, MemorySegment gradient, long gradientElements) {
     if (!serves(optimizer)) {
       throw new InvalidArgumentException(
           "state with slots " + rule.slotNames() + " cannot serve " + optimizer);
     }
     long bytes = elements * dtype.byteSize();
-    if (weights.byteSize() != bytes || gradient.byteSize() != bytes) {
+    if (weights.byteSize() != bytes || gradient.byteSize() != gradientElements * dtype.byteSize()) {
       throw new InvalidArgumentException(
           "%s[%s] takes %s bytes, but the weights have %s and the gradient has %s"
               .formatted(dtype, elements, bytes, weights.byteSize(), gradient.byteSize()));
     }
   }
 
-  private void updateFloats(
-      Blocks blocks, MemorySegment weights, MemorySegment gradient, long first) {
-    int count = Blocks.count(first, elements);
-    FloatBlock w = blocks.view(2).over(dtype, weights, first, count);
-    FloatBlock g = blocks.view(3).over(dtype, gradient, first, count);
-    for (int slot = 0; slot < slots.length; slot++) {
-      blocks.view(slot).over(DType.FLOAT32, slots[slot], first, count);
+  /** The first update sets the initial values, so one that was reserved and dropped has no say. */
+  private UpdateKernel begin(Optimizer optimizer, double scale, boolean sparse) {
+    double initial = Rule.initialValue(optimizer);
+    if (updates == 0 && initial != 0) {
+      for (long i = 0; i < elements; i++) {
+        if (dtype == DType.FLOAT64) {
+          slots[0].setAtIndex(Blocks.DOUBLE, i, initial);
+        } else {
+          slots[0].setAtIndex(Blocks.FLOAT, i, (float) initial);
+        }
+      }
     }
-    switch (rule) {
-      case DESCENT -> loops.descent(coefficients, w, g, count);
-      case MOMENTUM -> loops.momentum(coefficients, w, g, blocks.view(0), count);
-      case ADAM -> loops.adam(coefficients, w, g, blocks.view(0), blocks.view(1), count);
-    }
-    w.save();
-    for (int slot = 0; slot < slots.length; slot++) {
-      blocks.view(slot).save();
-    }
-  }
-
-  private void updateDoubles(
-      Blocks blocks, MemorySegment weights, MemorySegment gradient, long first) {
-    int count = Blocks.count(first, elements);
-    double[] w = blocks.doubles(2);
-    double[] g = blocks.doubles(3);
-    blocks.read(dtype, weights, first, w, count);
-    blocks.read(dtype, gradient, first, g, count);
-    for (int slot = 0; slot < slots.length; slot++) {
-      blocks.read(DType.FLOAT64, slots[slot], first, blocks.doubles(slot), count);
-    }
-    switch (rule) {
-      case DESCENT -> loops.descent(coefficients, w, g, count);
-      case MOMENTUM -> loops.momentum(coefficients, w, g, blocks.doubles(0), count);
-      case ADAM -> loops.adam(coefficients, w, g, blocks.doubles(0), blocks.doubles(1), count);
-    }
-    blocks.write(w, count, dtype, weights, first);
-    for (int slot = 0; slot < slots.length; slot++) {
-      blocks.write(blocks.doubles(slot), count, DType.FLOAT64, slots[slot], first);
-    }
-  }
-
-  private enum Rule {
-    DESCENT,
-    MOMENTUM,
-    ADAM;
-
-    static Rule of(Optimizer optimizer) {
-      return switch (optimizer) {
-        case Optimizer.Sgd sgd -> sgd.momentum() == 0 ? DESCENT : MOMENTUM;
-        case Optimizer.Adam _ -> ADAM;
-      };
-    }
-
-    String storedName() {
-      return name().toLowerCase(Locale.ROOT);
-    }
-
-    Optimizer example() {
-      return switch (this) {
-        case DESCENT -> Optimizer.sgd(1);
-        case MOMENTUM -> Optimizer.sgd(1).momentum(0.9);
-        case ADAM -> Optimizer.adam(1);
-      };
-    }
-
-    List<String> slotNames() {
-      return switch (this) {
-        case DESCENT -> List.of();
-        case MOMENTUM -> List.of("momentum_buffer");
-        case ADAM -> List.of("exp_avg", "exp_avg_sq");
-      };
-    }
+    return kernel.begin(optimizer, updates++, scale, sparse);
   }
 }

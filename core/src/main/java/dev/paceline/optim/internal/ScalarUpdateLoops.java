@@ -113,6 +113,87 @@ final class ScalarUpdateLoops implements UpdateLoops {
     }
   }
 
+  @Override
+  public void adagrad(
+      Coefficients c, FloatBlock weights, FloatBlock gradients, FloatBlock sums, int count) {
+    float[] w = weights.array();
+    float[] g = gradients.array();
+    float[] a = sums.array();
+    float scale = (float) c.gradientScale;
+    float decay = (float) c.coupledDecay;
+    float epsilon = (float) c.epsilon;
+    float rate = (float) c.gradientRate;
+    for (int i = 0; i < count; i++) {
+      float gradient = g[i] * scale + w[i] * decay;
+      a[i] += gradient * gradient;
+      w[i] -= gradient * rate / ((float) Math.sqrt(a[i]) + epsilon);
+    }
+  }
+
+  @Override
+  public void adagrad(Coefficients c, double[] w, double[] g, double[] a, int count) {
+    double scale = c.gradientScale;
+    double decay = c.coupledDecay;
+    double epsilon = c.epsilon;
+    double rate = c.gradientRate;
+    for (int i = 0; i < count; i++) {
+      double gradient = g[i] * scale + w[i] * decay;
+      a[i] += gradient * gradient;
+      w[i] -= gradient * rate / (Math.sqrt(a[i]) + epsilon);
+    }
+  }
+
+  @Override
+  public void ftrl(
+      Coefficients c,
+      FloatBlock weights,
+      FloatBlock gradients,
+      FloatBlock sums,
+      FloatBlock linears,
+      int count) {
+    float[] w = weights.array();
+    float[] g = gradients.array();
+    float[] n = sums.array();
+    float[] z = linears.array();
+    float scale = (float) c.gradientScale;
+    float shrinkage = (float) c.coupledDecay;
+    float l1 = (float) c.l1;
+    float ridge = (float) c.ridge;
+    float rate = (float) c.gradientRate;
+    for (int i = 0; i < count; i++) {
+      float gradient = g[i] * scale;
+      float before = (float) raise(n[i], c.exponent);
+      n[i] += gradient * gradient;
+      float after = (float) raise(n[i], c.exponent);
+      z[i] += gradient + w[i] * shrinkage - (after - before) / rate * w[i];
+      float divisor = after / rate + ridge;
+      w[i] = divisor == 0 ? 0 : (Math.min(Math.max(z[i], -l1), l1) - z[i]) / divisor;
+    }
+  }
+
+  @Override
+  public void ftrl(Coefficients c, double[] w, double[] g, double[] n, double[] z, int count) {
+    double scale = c.gradientScale;
+    double shrinkage = c.coupledDecay;
+    double l1 = c.l1;
+    double ridge = c.ridge;
+    double rate = c.gradientRate;
+    for (int i = 0; i < count; i++) {
+      double gradient = g[i] * scale;
+      double before = raise(n[i], c.exponent);
+      n[i] += gradient * gradient;
+      double after = raise(n[i], c.exponent);
+      z[i] += gradient + w[i] * shrinkage - (after - before) / rate * w[i];
+      double divisor = after / rate + ridge;
+      w[i] = divisor == 0 ? 0 : (Math.min(Math.max(z[i], -l1), l1) - z[i]) / divisor;
+    }
+  }
+
+  /** Strictly, as {@code Math.pow} differs between processors. */
+  private static double raise(double base, double exponent) {
+    return exponent == 0.5 ? Math.sqrt(base) : StrictMath.pow(base, exponent);
+  }
+
   private static float flush(float value, float threshold) {
     return Math.abs(value) < threshold ? 0 : value;
   }

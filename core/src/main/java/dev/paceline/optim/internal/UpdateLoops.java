@@ -31,4 +31,19 @@ interface UpdateLoops {
       int count);
 
   void adam(Coefficients c, double[] w, double[] g, double[] m, double[] v, int count);
+
+  void adagrad(
+      Coefficients c, FloatBlock weights, FloatBlock gradients, FloatBlock sums, int count);
+
+  void adagrad(Coefficients c, double[] w, double[] g, double[] a, int count);
+
+  void ftrl(
+      Coefficients c,
+      FloatBlock weights,
+      FloatBlock gradients,
+      FloatBlock sums,
+      FloatBlock linears,
+      int count);
+
+  void ftrl(Coefficients c, double[] w, double[] g, double[] n, double[] z, int count);
 }

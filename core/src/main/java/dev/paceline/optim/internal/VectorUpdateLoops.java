@@ -18,10 +18,13 @@ final class VectorUpdateLoops implements UpdateLoops {
   private static final VectorSpecies<Float> FLOATS = FloatVector.SPECIES_PREFERRED;
   private static final VectorSpecies<Double> DOUBLES = DoubleVector.SPECIES_PREFERRED;
 
+  /** For what is too rare to earn a vector loop. */
+  private final UpdateLoops scalar = new ScalarUpdateLoops();
+
   @Override
   public void descent(Coefficients c, FloatBlock weights, FloatBlock gradients, int count) {
-    MemorySegment w = weights.memory();
-    MemorySegment g = gradients.memory();
+    MemorySegment w = weights.memory(FLOATS.length());
+    MemorySegment g = gradients.memory(FLOATS.length());
     long wAt = weights.offset();
     long gAt = gradients.offset();
     float scale = (float) c.gradientScale;
@@ -52,9 +55,9 @@ final class VectorUpdateLoops implements UpdateLoops {
   @Override
   public void momentum(
       Coefficients c, FloatBlock weights, FloatBlock gradients, FloatBlock velocities, int count) {
-    MemorySegment w = weights.memory();
-    MemorySegment g = gradients.memory();
-    MemorySegment b = velocities.memory();
+    MemorySegment w = weights.memory(FLOATS.length());
+    MemorySegment g = gradients.memory(FLOATS.length());
+    MemorySegment b = velocities.memory(FLOATS.length());
     long wAt = weights.offset();
     long gAt = gradients.offset();
     long bAt = velocities.offset();
@@ -104,10 +107,10 @@ final class VectorUpdateLoops implements UpdateLoops {
       FloatBlock means,
       FloatBlock squares,
       int count) {
-    MemorySegment w = weights.memory();
-    MemorySegment g = gradients.memory();
-    MemorySegment m = means.memory();
-    MemorySegment v = squares.memory();
+    MemorySegment w = weights.memory(FLOATS.length());
+    MemorySegment g = gradients.memory(FLOATS.length());
+    MemorySegment m = means.memory(FLOATS.length());
+    MemorySegment v = squares.memory(FLOATS.length());
     long wAt = weights.offset();
     long gAt = gradients.offset();
     long mAt = means.offset();
@@ -171,5 +174,91 @@ final class VectorUpdateLoops implements UpdateLoops {
       var denominator = square.sqrt().mul(rootCorrection).add(epsilon);
       weight.mul(shrink).sub(mean.mul(stateRate).div(denominator)).intoArray(w, i);
     }
+  }
+
+  @Override
+  public void adagrad(
+      Coefficients c, FloatBlock weights, FloatBlock gradients, FloatBlock sums, int count) {
+    MemorySegment w = weights.memory(FLOATS.length());
+    MemorySegment g = gradients.memory(FLOATS.length());
+    MemorySegment a = sums.memory(FLOATS.length());
+    long wAt = weights.offset();
+    long gAt = gradients.offset();
+    long aAt = sums.offset();
+    float scale = (float) c.gradientScale;
+    float decay = (float) c.coupledDecay;
+    float epsilon = (float) c.epsilon;
+    float rate = (float) c.gradientRate;
+    for (int i = 0; i < count * Float.BYTES; i += FLOATS.vectorByteSize()) {
+      var weight = FloatVector.fromMemorySegment(FLOATS, w, wAt + i, LITTLE_ENDIAN);
+      var gradient =
+          FloatVector.fromMemorySegment(FLOATS, g, gAt + i, LITTLE_ENDIAN)
+              .mul(scale)
+              .add(weight.mul(decay));
+      var sum =
+          FloatVector.fromMemorySegment(FLOATS, a, aAt + i, LITTLE_ENDIAN)
+              .add(gradient.mul(gradient));
+      sum.intoMemorySegment(a, aAt + i, LITTLE_ENDIAN);
+      weight
+          .sub(gradient.mul(rate).div(sum.sqrt().add(epsilon)))
+          .intoMemorySegment(w, wAt + i, LITTLE_ENDIAN);
+    }
+  }
+
+  @Override
+  public void adagrad(Coefficients c, double[] w, double[] g, double[] a, int count) {
+    scalar.adagrad(c, w, g, a, count);
+  }
+
+  @Override
+  public void ftrl(
+      Coefficients c,
+      FloatBlock weights,
+      FloatBlock gradients,
+      FloatBlock sums,
+      FloatBlock linears,
+      int count) {
+    if (c.exponent != 0.5) {
+      scalar.ftrl(c, weights, gradients, sums, linears, count);
+      return;
+    }
+    MemorySegment w = weights.memory(FLOATS.length());
+    MemorySegment g = gradients.memory(FLOATS.length());
+    MemorySegment n = sums.memory(FLOATS.length());
+    MemorySegment z = linears.memory(FLOATS.length());
+    long wAt = weights.offset();
+    long gAt = gradients.offset();
+    long nAt = sums.offset();
+    long zAt = linears.offset();
+    float scale = (float) c.gradientScale;
+    float shrinkage = (float) c.coupledDecay;
+    float l1 = (float) c.l1;
+    float ridge = (float) c.ridge;
+    float rate = (float) c.gradientRate;
+    for (int i = 0; i < count * Float.BYTES; i += FLOATS.vectorByteSize()) {
+      var weight = FloatVector.fromMemorySegment(FLOATS, w, wAt + i, LITTLE_ENDIAN);
+      var gradient = FloatVector.fromMemorySegment(FLOATS, g, gAt + i, LITTLE_ENDIAN).mul(scale);
+      var sum = FloatVector.fromMemorySegment(FLOATS, n, nAt + i, LITTLE_ENDIAN);
+      var before = sum.sqrt();
+      sum = sum.add(gradient.mul(gradient));
+      sum.intoMemorySegment(n, nAt + i, LITTLE_ENDIAN);
+      var after = sum.sqrt();
+      var change = gradient.add(weight.mul(shrinkage)).sub(after.sub(before).div(rate).mul(weight));
+      var linear = FloatVector.fromMemorySegment(FLOATS, z, zAt + i, LITTLE_ENDIAN).add(change);
+      linear.intoMemorySegment(z, zAt + i, LITTLE_ENDIAN);
+      var divisor = after.div(rate).add(ridge);
+      linear
+          .max(-l1)
+          .min(l1)
+          .sub(linear)
+          .div(divisor)
+          .blend(0f, divisor.eq(0f))
+          .intoMemorySegment(w, wAt + i, LITTLE_ENDIAN);
+    }
+  }
+
+  @Override
+  public void ftrl(Coefficients c, double[] w, double[] g, double[] n, double[] z, int count) {
+    scalar.ftrl(c, w, g, n, z, count);
   }
 }

@@ -8,6 +8,7 @@ import dev.paceline.strategy.internal.Operation.Descend;
 import dev.paceline.strategy.internal.Operation.Plain;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.internal.Blocks;
 import dev.paceline.tensor.internal.Combine;
 import dev.paceline.tensor.internal.Kernels;
 import dev.paceline.tensor.internal.TensorMemory;
@@ -59,11 +60,55 @@ public final class Cell implements Trainable {
 
   public synchronized void apply(Operation operation, MemorySegment operand) {
     switch (operation) {
-      case Plain.ASSIGN -> value.copyFrom(operand);
-      case Plain.ADD -> Kernels.combine(Combine.ADD, dtype, value, operand, value);
-      case Plain.SUBTRACT -> Kernels.combine(Combine.SUBTRACT, dtype, value, operand, value);
+      case Plain plain -> apply(plain, value, operand);
       case Descend(Optimizer optimizer, double scale) ->
           stateFor(optimizer).apply(optimizer, value, operand, scale);
+    }
+  }
+
+  /**
+   * Updates the rows that {@code rows} names, which have passed {@link #checkRows}, with one row of
+   * the operand each.
+   */
+  public synchronized void applyRows(
+      Operation operation, MemorySegment rows, MemorySegment operand) {
+    long rowBytes = rowBytes();
+    switch (operation) {
+      case Plain plain -> {
+        for (long i = 0; i < rows.byteSize() / Long.BYTES; i++) {
+          MemorySegment row = value.asSlice(rows.getAtIndex(Blocks.LONG, i) * rowBytes, rowBytes);
+          apply(plain, row, operand.asSlice(i * rowBytes, rowBytes));
+        }
+      }
+      case Descend(Optimizer optimizer, double scale) ->
+          stateFor(optimizer)
+              .applyRows(optimizer, value, rows, rowBytes / dtype.byteSize(), operand, scale);
+    }
+  }
+
+  /** Refuses int64 row indices unless they ascend and are all in range. */
+  public void checkRows(MemorySegment rows) {
+    long height = shape.rank() == 0 ? 0 : shape.dim(0);
+    long previous = -1;
+    for (long i = 0; i < rows.byteSize() / Long.BYTES; i++) {
+      long row = rows.getAtIndex(Blocks.LONG, i);
+      if (row <= previous || row >= height) {
+        throw new InvalidArgumentException("row " + row + " is out of order or outside " + shape);
+      }
+      previous = row;
+    }
+  }
+
+  public long rowBytes() {
+    return shape.rank() == 0 ? byteSize() : byteSize() / Math.max(1, shape.dim(0));
+  }
+
+  /** Copies out rows that have passed {@link #checkRows}. */
+  public synchronized void copyRowsTo(MemorySegment rows, MemorySegment target) {
+    long rowBytes = rowBytes();
+    for (long i = 0; i < rows.byteSize() / Long.BYTES; i++) {
+      long row = rows.getAtIndex(Blocks.LONG, i);
+      MemorySegment.copy(value, row * rowBytes, target, i * rowBytes, rowBytes);
     }
   }
 
@@ -96,5 +141,13 @@ public final class Cell implements Trainable {
     }
     states.add(OptimizerState.create(optimizer, dtype, shape.size()));
     return states.getLast();
+  }
+
+  private void apply(Plain operation, MemorySegment target, MemorySegment operand) {
+    switch (operation) {
+      case ASSIGN -> target.copyFrom(operand);
+      case ADD -> Kernels.combine(Combine.ADD, dtype, target, operand, target);
+      case SUBTRACT -> Kernels.combine(Combine.SUBTRACT, dtype, target, operand, target);
+    }
   }
 }

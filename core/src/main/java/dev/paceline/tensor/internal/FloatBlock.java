@@ -61,8 +61,15 @@ public final class FloatBlock {
 
   /** Native memory that holds a full block, whatever the count, starting at {@link #offset}. */
   public MemorySegment memory() {
+    return memory(Blocks.SIZE);
+  }
+
+  /**
+   * The same for a loop that goes no further than the next multiple of its stride, a power of 2.
+   */
+  public MemorySegment memory(int stride) {
     if (dtype == DType.FLOAT32
-        && count == Blocks.SIZE
+        && (count & (stride - 1)) == 0
         && segment.isNative()
         && !segment.isMapped()) {
       view = View.IN_PLACE;

@@ -9,9 +9,12 @@ import dev.paceline.optim.Schedule;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.Kernels;
 import dev.paceline.tensor.internal.Placement;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
 import net.jqwik.api.Arbitraries;
 import net.jqwik.api.Arbitrary;
 import net.jqwik.api.ForAll;
@@ -30,7 +33,16 @@ class OptimizerStateTest {
         Optimizer.sgd(0.1).momentum(0.9),
         Optimizer.sgd(0.1).momentum(0.9).nesterov(true).weightDecay(0.01),
         Optimizer.adam(0.1).weightDecay(0.01),
+        Optimizer.adagrad(0.1).initialAccumulator(0.1).weightDecay(0.01),
+        Optimizer.ftrl(0.1).l1(0.01).l2(0.1).shrinkage(0.01).beta(1),
+        Optimizer.ftrl(0.1).initialAccumulator(0),
+        Optimizer.ftrl(0.1).power(-0.3),
         ADAM);
+  }
+
+  @Provide
+  Arbitrary<Integer> widths() {
+    return Arbitraries.of(1, 7, 16, 32, 33, 1040);
   }
 
   @Provide
@@ -62,6 +74,54 @@ class OptimizerStateTest {
     vector
         .slots()
         .forEach((name, slot) -> assertThat(slot.mismatch(scalar.slots().get(name))).isEqualTo(-1));
+  }
+
+  @Property(seed = "3", tries = 60)
+  void aRowThatLiesWithItsSlotsGetsTheSameBitsAndSparesItsNeighbours(
+      @ForAll("optimizers") Optimizer optimizer,
+      @ForAll("widths") int width,
+      @ForAll Placement placement) {
+    Tensor start = Tensor.randomNormal(1, width);
+    OptimizerState state = OptimizerState.create(optimizer, DType.FLOAT32, width);
+    MemorySegment weights = Placement.HEAP.copyOf(start);
+    List<Tensor> layout = new ArrayList<>(List.of(Tensor.ones(3), start));
+    for (int slot = 0; slot < state.slots().size(); slot++) {
+      layout.add(
+          Tensor.full(DType.FLOAT32, start.shape(), slot == 0 ? Rule.initialValue(optimizer) : 0));
+    }
+    layout.add(Tensor.ones(40));
+    MemorySegment table = placement.copyOf(Tensor.concat(0, layout));
+    UpdateKernel kernel = UpdateKernel.of(DType.FLOAT32);
+
+    for (int step = 0; step < 3; step++) {
+      MemorySegment gradient = placement.copyOf(Tensor.randomNormal(step, width + 1));
+      state.applyRows(
+          optimizer, weights, MemorySegment.ofArray(new long[1]), width, gradient.asSlice(4), 0.5);
+      try (UpdateKernel update = kernel.beginSparse(optimizer, step, 0.5)) {
+        update.packedRow(table, 3, gradient, 1, width);
+      }
+    }
+
+    List<Tensor> expected = new ArrayList<>(List.of(Tensor.ones(3)));
+    expected.add(TensorMemory.wrap(DType.FLOAT32, start.shape(), weights));
+    state
+        .slots()
+        .forEach((_, slot) -> expected.add(TensorMemory.wrap(DType.FLOAT32, start.shape(), slot)));
+    expected.add(Tensor.ones(40));
+    assertThat(table.mismatch(TensorMemory.bytes(Tensor.concat(0, expected)))).isEqualTo(-1);
+  }
+
+  @Test
+  void ftrlStaysFiniteWithoutARateOrAnAccumulator() {
+    for (Optimizer optimizer :
+        List.of(Optimizer.ftrl(0), Optimizer.ftrl(1).initialAccumulator(0))) {
+      MemorySegment weights = Placement.HEAP.copyOf(Tensor.ones(2));
+
+      OptimizerState.create(optimizer, DType.FLOAT32, 2)
+          .apply(optimizer, weights, TensorMemory.bytes(Tensor.of(new float[] {0, 1})));
+
+      assertThat(Kernels.allFinite(DType.FLOAT32, weights)).isTrue();
+    }
   }
 
   @Test
