@@ -1,5 +1,7 @@
 package dev.paceline.ps;
 
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.ps.internal.coordinator.Coordinator;
 import dev.paceline.remote.RemoteRunnable;
@@ -115,6 +117,23 @@ public final class ClusterCoordinator implements AutoCloseable {
   /** How many steps of this sequence have been applied, under this coordinator and earlier ones. */
   public long appliedSteps(String sequence) {
     return coordinator.appliedSteps(sequence);
+  }
+
+  /**
+   * Adds a worker, which takes closures as soon as it answers. It need not be up yet. If the job
+   * has that worker at another address, this removes it there first.
+   */
+  public void addWorker(TaskId worker, Address address) {
+    coordinator.roster().add(worker, address);
+  }
+
+  /**
+   * Takes a worker out of the job, and returns once it holds no closure. Those that it has not
+   * started go to the others at once. The running one has the {@code cancelTimeout} to end, after
+   * which it is interrupted and runs again elsewhere. For that worker the job has then ended.
+   */
+  public void removeWorker(TaskId worker) {
+    coordinator.roster().remove(worker);
   }
 
   /** Closes the strategy: see {@link ParameterServerStrategy#close()}. */

@@ -57,18 +57,15 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   private final transient AtomicBoolean warned = new AtomicBoolean();
 
   // These are null in the copy that a closure has captured.
-  private final transient @Nullable ClusterSpec cluster;
   private final transient @Nullable Endpoint chiefEndpoint;
   private final transient @Nullable Coordinator engine;
   private final transient @Nullable ClusterCoordinator coordinator;
 
   private ParameterServerStrategy(
-      @Nullable ClusterSpec cluster,
       int replicasPerWorker,
       Partitioner partitioner,
       @Nullable Endpoint chiefEndpoint,
       @Nullable Coordinator engine) {
-    this.cluster = cluster;
     this.replicas = new Replicas(replicasPerWorker, Workers.ALONE);
     this.partitioner = partitioner;
     this.chiefEndpoint = chiefEndpoint;
@@ -85,9 +82,9 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     return new Builder(resolver);
   }
 
-  /** The tasks that this strategy uses, dead or alive. */
+  /** The tasks that this strategy uses now, dead or alive. */
   public ClusterSpec cluster() {
-    return onCoordinator(cluster, "ask for the cluster");
+    return onCoordinator(engine, "ask for the cluster").roster().cluster();
   }
 
   /** This strategy's one coordinator. */
@@ -178,7 +175,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
   private record Shipped(int replicasPerWorker) implements Serializable {
     private Object readResolve() {
-      return new ParameterServerStrategy(null, replicasPerWorker, Partitioner.fixed(1), null, null);
+      return new ParameterServerStrategy(replicasPerWorker, Partitioner.fixed(1), null, null);
     }
   }
 
@@ -262,11 +259,9 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
     public ParameterServerStrategy connect() {
       ClusterSpec cluster = resolver.cluster();
-      for (String job : List.of(TaskId.PS, TaskId.WORKER)) {
-        if (cluster.tasks(job).isEmpty()) {
-          throw new InvalidArgumentException(
-              "parameter-server training needs a '" + job + "' job in the cluster");
-        }
+      if (cluster.tasks(TaskId.PS).isEmpty()) {
+        throw new InvalidArgumentException(
+            "parameter-server training needs a 'ps' job in the cluster");
       }
       Settings settings =
           new Settings(
@@ -290,7 +285,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
               .orElse(null);
       try {
         return new ParameterServerStrategy(
-            cluster, replicasPerWorker, partitioner, endpoint, new Coordinator(cluster, settings));
+            replicasPerWorker, partitioner, endpoint, new Coordinator(cluster, settings));
       } catch (RuntimeException e) {
         if (endpoint != null) {
           endpoint.close();

@@ -3,10 +3,13 @@ package dev.paceline.strategy;
 import dev.paceline.error.NonFiniteException;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.strategy.internal.AbstractVariable;
+import dev.paceline.strategy.internal.ReadCache;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
 import java.util.List;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A named tensor of fixed type and shape that a {@link Strategy} keeps. Each update is atomic, and
@@ -21,6 +24,24 @@ public interface Variable {
   /** Reads variables of one strategy, in one round trip to each server. */
   static List<Tensor> readAll(List<? extends Variable> variables) {
     return AbstractVariable.readAll(variables);
+  }
+
+  /**
+   * Runs the body in a scope in which each variable keeps the value that was first read from it,
+   * even after an update. Scopes do not nest. Replicas share their caller's, and a closure that is
+   * scheduled in one gets its own.
+   */
+  static <T extends @Nullable Object> T cachingReads(Supplier<T> body) {
+    return ReadCache.<T, RuntimeException>scope(body::get);
+  }
+
+  /** Does the same for a body without a result. */
+  static void cachingReads(Runnable body) {
+    cachingReads(
+        () -> {
+          body.run();
+          return true;
+        });
   }
 
   String name();

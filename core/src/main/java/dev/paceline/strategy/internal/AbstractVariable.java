@@ -47,7 +47,8 @@ public abstract class AbstractVariable implements Variable {
   public static List<Tensor> readAll(List<? extends Variable> variables) {
     return variables.isEmpty()
         ? List.of()
-        : ((AbstractVariable) variables.getFirst()).readTogether(variables);
+        : ReadCache.readInScope(
+            variables, live -> ((AbstractVariable) live.getFirst()).readTogether(live));
   }
 
   /** Reads into memory that the caller reuses. A step's cache is neither used nor filled. */
@@ -100,7 +101,7 @@ public abstract class AbstractVariable implements Variable {
 
   @Override
   public final Tensor read() {
-    return readTogether(List.of(this)).getFirst();
+    return readAll(List.of(this)).getFirst();
   }
 
   @Override

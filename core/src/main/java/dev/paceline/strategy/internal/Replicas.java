@@ -58,7 +58,9 @@ public record Replicas(int perWorker, Workers workers) {
   public <T extends @Nullable Object> PerReplica<T> run(
       ReplicaFunction<T> function, UnaryOperator<Runnable> carry) {
     requireOutside("call run");
-    return PerReplica.<T>of(new ReplicaRun<T>(new Referee(this), function, carry).execute());
+    return PerReplica.<T>of(
+        new ReplicaRun<T>(new Referee(this), function, body -> ReadCache.share(carry.apply(body)))
+            .execute());
   }
 
   /** Combines the values of this worker's replicas with those of the other workers. */

@@ -1,32 +1,24 @@
 package dev.paceline.ps.internal.coordinator;
 
 import dev.paceline.cluster.ClusterSpec;
-import dev.paceline.cluster.TaskId;
 import dev.paceline.ps.RemoteValue;
 import dev.paceline.ps.internal.protocol.Closure;
 import dev.paceline.ps.internal.wire.StepName;
 import dev.paceline.remote.internal.Shipments;
 import dev.paceline.strategy.StepId;
 import dev.paceline.transport.internal.Peer;
-import java.time.Duration;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 
 /** Assembles a running coordinator from its parts, and owns their threads. */
 public final class Coordinator implements AutoCloseable {
-  /** How long closing waits to tell workers of the job's end. */
-  private static final Duration FAREWELL = Duration.ofSeconds(5);
-
   private final Job job;
   private final Settings settings;
   private final Shipments shipments;
   private final Dispatcher dispatcher;
-  private final List<WorkerConnector> workers;
-  private final List<Thread> workerThreads = new ArrayList<>();
-  private final Thread settler;
-  private final Thread ticker;
+  private final Roster roster;
+  private final Threads settler;
+  private final Threads ticker;
   private final AtomicBoolean closed = new AtomicBoolean();
 
   public Coordinator(ClusterSpec cluster, Settings settings) {
@@ -35,16 +27,13 @@ public final class Coordinator implements AutoCloseable {
     this.shipments = new Shipments(job.catalog()::bind);
     this.dispatcher = new Dispatcher(job, settings);
     job.onServerLoss(loss -> dispatcher.tell(scheduler -> scheduler.halt(loss)));
-    this.workers =
-        cluster.tasks(TaskId.WORKER).stream()
-            .map(
-                task ->
-                    new WorkerConnector(
-                        task, cluster.address(task), settings, dispatcher, this::session))
-            .toList();
-    workers.forEach(worker -> workerThreads.add(start("connector-" + worker.task(), worker)));
-    this.settler = start("settler", new Settler(job, dispatcher, settings));
-    this.ticker = start("ticker", new Ticker(job, dispatcher, settings, workers));
+    this.roster = new Roster(cluster, settings, dispatcher, this::session);
+    this.settler = new Threads().start("settler", new Settler(job, dispatcher, settings));
+    this.ticker = new Threads().start("ticker", new Ticker(job, dispatcher, settings, roster));
+  }
+
+  public Roster roster() {
+    return roster;
   }
 
   public Catalog catalog() {
@@ -92,13 +81,9 @@ public final class Coordinator implements AutoCloseable {
     boolean interrupted = Thread.interrupted();
     dispatcher.close(settings.cancelTimeout().plus(settings.heartbeatTimeout()));
     interrupted |= Thread.interrupted();
-    stop(List.of(settler));
-    if (job.end()) {
-      workers.forEach(WorkerConnector::endJob);
-      await(workerThreads);
-    }
-    stop(workerThreads);
-    stop(List.of(ticker));
+    settler.stop();
+    roster.close(job.end());
+    ticker.stop();
     if (interrupted) {
       Thread.currentThread().interrupt();
     }
@@ -110,25 +95,5 @@ public final class Coordinator implements AutoCloseable {
 
   private void cancel(Closure closure) {
     dispatcher.tell(scheduler -> scheduler.cancel(closure));
-  }
-
-  private static Thread start(String name, Runnable task) {
-    return Thread.ofPlatform().daemon().name("paceline-" + name).start(task);
-  }
-
-  private static void stop(List<Thread> threads) {
-    threads.forEach(Thread::interrupt);
-    await(threads);
-  }
-
-  private static void await(List<Thread> threads) {
-    long deadline = System.nanoTime() + FAREWELL.toNanos();
-    try {
-      for (Thread thread : threads) {
-        thread.join(Duration.ofNanos(deadline - System.nanoTime()));
-      }
-    } catch (InterruptedException _) {
-      Thread.currentThread().interrupt();
-    }
   }
 }

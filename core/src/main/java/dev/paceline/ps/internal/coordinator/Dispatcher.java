@@ -3,6 +3,7 @@ package dev.paceline.ps.internal.coordinator;
 import static java.util.Objects.requireNonNull;
 
 import dev.paceline.cluster.TaskId;
+import dev.paceline.error.AbortedException;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
@@ -31,6 +32,7 @@ final class Dispatcher {
   private final ReentrantLock lock = new ReentrantLock();
   private final Condition idle = lock.newCondition();
   private final Condition mayAdd = lock.newCondition();
+  private final Condition changed = lock.newCondition();
   private final Map<TaskId, WorkerStream> streams = new HashMap<>();
 
   /** Bounded by the attempts in flight, which are bounded for each worker. */
@@ -125,6 +127,24 @@ final class Dispatcher {
         });
   }
 
+  /** Gives a worker this long to end its running closure, then takes back whatever it holds. */
+  void retire(TaskId worker, Duration grace) {
+    lock.lock();
+    try {
+      if (streams.containsKey(worker)) {
+        scheduler.workerLeaving(worker);
+        react();
+        awaitAtMost(grace, changed, () -> !scheduler.holdsWork(worker));
+      }
+      if (streams.remove(worker) != null) {
+        scheduler.workerRemoved(worker, new CancelledException(worker + " was removed"));
+        react();
+      }
+    } finally {
+      lock.unlock();
+    }
+  }
+
   List<WorkerStream> streams() {
     return ask(_ -> List.copyOf(streams.values()));
   }
@@ -139,17 +159,12 @@ final class Dispatcher {
     lock.lock();
     try {
       closed = true;
-      PacelineException reason = new CancelledException("the coordinator was closed");
-      scheduler.raise(reason);
+      scheduler.raise(new CancelledException("the coordinator was closed"));
       react();
-      for (long left = limit.toNanos(); left > 0 && !scheduler.isIdle(); ) {
-        try {
-          left = idle.awaitNanos(left);
-        } catch (InterruptedException _) {
-          Thread.currentThread().interrupt();
-          break;
-        }
-      }
+      awaitAtMost(limit, idle, scheduler::isIdle);
+      // Not a cancellation, which would promise that a step changed nothing.
+      PacelineException reason =
+          new AbortedException("the coordinator was closed before it knew how the closure ended");
       scheduler.halt(reason);
       streams().forEach(stream -> detach(stream, reason));
     } finally {
@@ -163,6 +178,7 @@ final class Dispatcher {
 
   private void react() {
     scheduler.dispatch();
+    changed.signalAll();
     if (scheduler.isIdle() || closed) {
       idle.signalAll();
     }
@@ -192,6 +208,17 @@ final class Dispatcher {
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
       throw new CancelledException("interrupted while waiting for closures", e);
+    }
+  }
+
+  /** An interrupt ends the wait early, and stays set. */
+  private static void awaitAtMost(Duration limit, Condition change, BooleanSupplier reached) {
+    try {
+      for (long left = limit.toNanos(); left > 0 && !reached.getAsBoolean(); ) {
+        left = change.awaitNanos(left);
+      }
+    } catch (InterruptedException _) {
+      Thread.currentThread().interrupt();
     }
   }
 

@@ -12,6 +12,7 @@ import dev.paceline.remote.internal.Codec;
 import dev.paceline.remote.internal.Payload;
 import dev.paceline.remote.internal.Shipments;
 import dev.paceline.remote.internal.Unshippable;
+import dev.paceline.strategy.internal.ReadCache;
 import dev.paceline.transport.internal.Durations;
 import dev.paceline.transport.internal.Failures;
 import java.time.Duration;
@@ -42,8 +43,14 @@ final class PendingValue<T extends @Nullable Object> implements RemoteValue<T>, 
 
   /** Makes the closure whose end completes this value. */
   Closure closure(Payload function, boolean isStep, @Nullable StepName name) {
+    boolean inScope = ReadCache.inScope();
     Closure made =
         new Closure(function, isStep, name) {
+          @Override
+          public boolean cachesReads() {
+            return inScope;
+          }
+
           @Override
           protected void succeeded(Payload value) {
             closure = null;

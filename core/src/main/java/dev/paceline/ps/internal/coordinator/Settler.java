@@ -48,7 +48,7 @@ final class Settler implements Runnable {
       // The coordinator is closing.
     } catch (PacelineException e) {
       dispatcher.tell(scheduler -> scheduler.halt(e));
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | Error e) {
       dispatcher.tell(
           scheduler -> scheduler.halt(new InternalException("could not settle steps: " + e, e)));
     }

@@ -1,30 +1,34 @@
 package dev.paceline.ps.internal.coordinator;
 
+import dev.paceline.cluster.TaskId;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.ps.internal.protocol.Scheduler;
 import dev.paceline.transport.internal.Durations;
 import java.time.Duration;
 import java.util.List;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /**
  * The coordinator's clock. It counts its own ticks, so time that this process spent paused is held
  * against nobody.
  */
 final class Ticker implements Runnable {
+  private static final Logger LOG = LoggerFactory.getLogger(Ticker.class);
   private static final Duration TICK = Duration.ofMillis(50);
 
   private final Job job;
   private final Dispatcher dispatcher;
   private final Settings settings;
-  private final List<WorkerConnector> workers;
+  private final Roster roster;
   private long ticksWithoutWorkers;
 
-  Ticker(Job job, Dispatcher dispatcher, Settings settings, List<WorkerConnector> workers) {
+  Ticker(Job job, Dispatcher dispatcher, Settings settings, Roster roster) {
     this.job = job;
     this.dispatcher = dispatcher;
     this.settings = settings;
-    this.workers = workers;
+    this.roster = roster;
   }
 
   @Override
@@ -49,18 +53,24 @@ final class Ticker implements Runnable {
       ticksWithoutWorkers = 0;
       return;
     }
-    PacelineException refusal = workers.getFirst().refusal();
+    List<WorkerConnector> workers = roster.workers();
+    PacelineException refusal = workers.isEmpty() ? null : workers.getFirst().refusal();
     if (refusal != null && workers.stream().allMatch(worker -> worker.refusal() != null)) {
       scheduler.raise(refusal);
     } else if (++ticksWithoutWorkers > settings.taskTimeout().dividedBy(TICK)) {
-      scheduler.raise(
-          new UnavailableException(
-              "no worker has answered for %s: waited for %s"
-                  .formatted(
-                      Durations.text(settings.taskTimeout()),
-                      workers.stream().map(WorkerConnector::task).toList()),
-              workers.getFirst().task(),
-              null));
+      scheduler.raise(noWorker(workers.stream().map(WorkerConnector::task).toList()));
+    } else if (ticksWithoutWorkers == 1 && workers.isEmpty()) {
+      LOG.warn("The cluster has no workers: closures wait for one to be added or to join");
     }
+  }
+
+  private UnavailableException noWorker(List<TaskId> awaited) {
+    String waited = Durations.text(settings.taskTimeout());
+    return awaited.isEmpty()
+        ? new UnavailableException("the cluster has had no worker for " + waited)
+        : new UnavailableException(
+            "no worker has answered for %s: waited for %s".formatted(waited, awaited),
+            awaited.getFirst(),
+            null);
   }
 }

@@ -9,6 +9,7 @@ import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.transport.internal.Backoff;
 import dev.paceline.transport.internal.Peer;
+import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
@@ -18,7 +19,7 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** Keeps one worker in the job: connects, waits for the connection's end, and connects again. */
-final class WorkerConnector implements Runnable {
+final class WorkerConnector {
   private static final Logger LOG = LoggerFactory.getLogger(WorkerConnector.class);
 
   private final TaskId task;
@@ -52,19 +53,26 @@ final class WorkerConnector implements Runnable {
     return refusal;
   }
 
-  /** Tells the worker that the job is over, after which {@link #run} returns. */
-  void endJob() {
-    jobEnded.countDown();
-    WorkerStream stream = current;
+  /**
+   * Takes the worker's closures back and tells it that its job is over, after which {@link #run}
+   * returns.
+   */
+  void endJob(Duration grace) {
+    WorkerStream stream;
+    synchronized (this) {
+      jobEnded.countDown();
+      stream = current;
+    }
+    dispatcher.retire(task, grace);
     if (stream != null) {
       stream.endJob();
     }
   }
 
-  @Override
-  public void run() {
+  /** Returns when the job is over for this worker. */
+  void run(Duration startDelay) {
     try {
-      var _ = jobEnded.await(settings.startDelay(task.index()).toNanos(), NANOSECONDS);
+      var _ = jobEnded.await(startDelay.toNanos(), NANOSECONDS);
       Backoff backoff = backoff();
       while (true) {
         // A worker that has not been reached yet still gets one try, to hear of the end.
@@ -89,16 +97,10 @@ final class WorkerConnector implements Runnable {
       refusal = null;
       WorkerStream stream = sessions.apply(worker);
       worker.watch(settings.heartbeatTimeout(), stream.end()::complete);
-      current = stream;
-      if (hasJobEnded()) {
-        stream.endJob();
-      } else {
-        LOG.debug("{} has joined", task);
-        dispatcher.attach(stream);
-      }
+      begin(stream);
       PacelineException why = awaitEnd(stream.end());
-      current = null;
       dispatcher.detach(stream, why);
+      current = null;
       if (!hasJobEnded()) {
         LOG.warn("{}. Its closures go to the other workers", why.getMessage());
       }
@@ -114,6 +116,16 @@ final class WorkerConnector implements Runnable {
       refusal = e;
     }
     return false;
+  }
+
+  private synchronized void begin(WorkerStream stream) {
+    current = stream;
+    if (hasJobEnded()) {
+      stream.endJob();
+    } else {
+      LOG.debug("{} has joined", task);
+      dispatcher.attach(stream);
+    }
   }
 
   private boolean hasJobEnded() {

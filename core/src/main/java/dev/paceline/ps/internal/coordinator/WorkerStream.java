@@ -70,7 +70,10 @@ final class WorkerStream {
     for (Attempt attempt : attempts) {
       Closure closure = attempt.closure();
       Assignment.Builder assignment =
-          Assignment.newBuilder().setAttempt(attempt.id()).setIsStep(closure.isStep());
+          Assignment.newBuilder()
+              .setAttempt(attempt.id())
+              .setIsStep(closure.isStep())
+              .setCachesReads(closure.cachesReads());
       if (closure.name() != null) {
         assignment.setStep(closure.name());
       }

@@ -1,8 +1,11 @@
 package dev.paceline.ps.internal.protocol;
 
+import dev.paceline.cluster.TaskId;
 import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.wire.StepName;
 import dev.paceline.remote.internal.Payload;
+import java.util.HashSet;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** A scheduled function, from its scheduling to the one call that tells its end. */
@@ -21,6 +24,8 @@ public abstract class Closure {
   /** Runs that ended in a loss that may have been its fault. */
   int strikes;
 
+  private Set<TaskId> brokenOffOn = Set.of();
+
   protected Closure(Payload function, boolean isStep, @Nullable StepName name) {
     this.function = function;
     this.isStep = isStep;
@@ -35,8 +40,22 @@ public abstract class Closure {
     return isStep;
   }
 
+  /** Whether it was scheduled in a read-caching scope. */
+  public boolean cachesReads() {
+    return false;
+  }
+
   public final @Nullable StepName name() {
     return name;
+  }
+
+  final void brokeOffOn(TaskId worker) {
+    brokenOffOn = new HashSet<>(brokenOffOn);
+    brokenOffOn.add(worker);
+  }
+
+  final boolean hasBrokenOffOn(TaskId worker) {
+    return brokenOffOn.contains(worker);
   }
 
   protected abstract void succeeded(Payload result);

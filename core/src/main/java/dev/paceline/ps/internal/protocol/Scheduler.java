@@ -26,7 +26,7 @@ import org.jspecify.annotations.Nullable;
  * <ol>
  *   <li>Answer each {@link Actions#resolve} with {@link #committed} or {@link #dropped}, once the
  *       servers have carried that out, or else call {@link #halt}.
- *   <li>Pass on no report from a connection after its {@link #workerLost}.
+ *   <li>Pass on no report from a connection after its worker is lost or removed.
  *   <li>Call {@link #dispatch} after a batch of events, and {@link #tick} at a steady rate.
  * </ol>
  */
@@ -91,14 +91,26 @@ public final class Scheduler {
   }
 
   public void workerLost(TaskId worker, PacelineException why) {
-    List<Attempt> orphans = List.copyOf(requireNonNull(workers.remove(worker)).assigned);
-    for (Attempt attempt : orphans) {
+    WorkerSlot lost = requireNonNull(workers.get(worker));
+    for (Attempt attempt : lost.assigned) {
       attempt.closure().suspect = true;
-      if (orphans.size() == 1) {
+      if (lost.assigned.size() == 1) {
         attempt.closure().strikes++;
       }
-      doubt(attempt, why);
     }
+    workerRemoved(worker, why);
+  }
+
+  /** The worker gets nothing more, and is asked for what it has not started. */
+  public void workerLeaving(TaskId worker) {
+    requireNonNull(workers.get(worker)).leaving = true;
+    actions.recall(worker);
+  }
+
+  /** Like {@link #workerLost}, but the closures that it still holds are not to blame. */
+  public void workerRemoved(TaskId worker, PacelineException why) {
+    List.copyOf(requireNonNull(workers.remove(worker)).assigned)
+        .forEach(attempt -> doubt(attempt, why));
   }
 
   /** The worker's report that the closure returned and, if it is a step, was applied everywhere. */
@@ -120,10 +132,17 @@ public final class Scheduler {
     raise(failure);
   }
 
-  /** The closure was cancelled, or lost its way to a server. */
+  /**
+   * The closure was cancelled, or lost its way to a server. That may be the worker's network, so it
+   * counts as a try only once the closure has fared the same on every worker.
+   */
   public void brokeOff(long id, PacelineException why) {
     Attempt attempt = requireNonNull(unsettled.get(id));
-    attempt.closure().strikes++;
+    Closure closure = attempt.closure();
+    closure.brokeOffOn(attempt.worker.task);
+    if (hasTriedAllWorkers(closure)) {
+      closure.strikes++;
+    }
     doubt(attempt, why);
   }
 
@@ -203,7 +222,7 @@ public final class Scheduler {
         closure.skipped();
         continue;
       }
-      WorkerSlot worker = leastLoaded(takers);
+      WorkerSlot worker = leastLoaded(takers, closure);
       if (worker == null || (closure.suspect && !worker.assigned.isEmpty())) {
         break;
       }
@@ -256,6 +275,11 @@ public final class Scheduler {
     return !workers.isEmpty();
   }
 
+  public boolean holdsWork(TaskId worker) {
+    WorkerSlot slot = workers.get(worker);
+    return slot != null && !slot.assigned.isEmpty();
+  }
+
   public int waiting() {
     return backlog.size();
   }
@@ -268,14 +292,21 @@ public final class Scheduler {
     return unsettled.get(id);
   }
 
-  private static @Nullable WorkerSlot leastLoaded(List<WorkerSlot> workers) {
+  private @Nullable WorkerSlot leastLoaded(List<WorkerSlot> takers, Closure closure) {
     WorkerSlot best = null;
-    for (WorkerSlot worker : workers) {
-      if (worker.room() > 0 && (best == null || worker.assigned.size() < best.assigned.size())) {
+    for (WorkerSlot worker : takers) {
+      if (worker.room() > 0
+          && (best == null || worker.assigned.size() < best.assigned.size())
+          && (!closure.hasBrokenOffOn(worker.task) || hasTriedAllWorkers(closure))) {
         best = worker;
       }
     }
     return best;
+  }
+
+  private boolean hasTriedAllWorkers(Closure closure) {
+    return workers.values().stream()
+        .allMatch(worker -> worker.leaving || closure.hasBrokenOffOn(worker.task));
   }
 
   private void doubt(Attempt attempt, PacelineException trouble) {

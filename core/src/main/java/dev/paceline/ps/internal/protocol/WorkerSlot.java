@@ -17,6 +17,7 @@ final class WorkerSlot {
 
   final TaskId task;
   final SequencedSet<Attempt> assigned = new LinkedHashSet<>();
+  boolean leaving;
   private long typicalNanos = SUPPLY_NANOS;
   private boolean reportedSinceTick;
   private boolean reportedSinceSupplied;
@@ -27,7 +28,7 @@ final class WorkerSlot {
 
   /** A busy worker gets more only in answer to its reports, so that closures go in batches. */
   boolean wantsMore() {
-    return assigned.isEmpty() || (reportedSinceSupplied && room() > 0);
+    return !leaving && (assigned.isEmpty() || (reportedSinceSupplied && room() > 0));
   }
 
   void supply(Attempt attempt) {

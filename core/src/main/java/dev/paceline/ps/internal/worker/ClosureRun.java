@@ -1,7 +1,5 @@
 package dev.paceline.ps.internal.worker;
 
-import static java.util.Objects.requireNonNull;
-
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
@@ -17,15 +15,17 @@ import dev.paceline.remote.internal.Payload;
 import dev.paceline.remote.internal.Resources;
 import dev.paceline.remote.internal.Thrown;
 import dev.paceline.remote.internal.wire.Fetch;
+import dev.paceline.strategy.internal.ReadCache;
 import dev.paceline.strategy.internal.Replica;
 import dev.paceline.strategy.internal.Update;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.transport.internal.Failures;
 import java.lang.foreign.MemorySegment;
-import java.util.HashMap;
+import java.util.Collections;
 import java.util.List;
-import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
+import java.util.WeakHashMap;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -46,11 +46,13 @@ public final class ClosureRun implements VariableAccess {
   private final Thread thread = Thread.currentThread();
   private final Commit commit = new Commit();
 
-  /** What a step has read. Guarded by itself. */
-  private final Map<String, Tensor> seen = new HashMap<>();
+  private final ReadCache seenByStep = new ReadCache();
+
+  /** The failures to reach a server, on any thread. Weak, as a closure may catch any number. */
+  private final Set<UnavailableException> cutOffs =
+      Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
 
   private State state = State.RUNNING;
-  private volatile @Nullable UnavailableException cutOff;
   private volatile Consumer<CommitPoint> commitObserver = _ -> {};
 
   ClosureRun(JobContext job, Resources<Long, Object> resources, Assignment assignment) {
@@ -98,16 +100,8 @@ public final class ClosureRun implements VariableAccess {
     if (!assignment.getIsStep()) {
       return VariableAccess.super.read(variables);
     }
-    synchronized (seen) {
-      requireRunning();
-      List<RemoteVariable> unseen =
-          variables.stream().filter(each -> !seen.containsKey(each.name())).distinct().toList();
-      List<Tensor> values = VariableAccess.super.read(unseen);
-      for (int i = 0; i < unseen.size(); i++) {
-        seen.put(unseen.get(i).name(), values.get(i));
-      }
-      return variables.stream().map(each -> requireNonNull(seen.get(each.name()))).toList();
-    }
+    requireRunning();
+    return seenByStep.read(variables, VariableAccess.super::read);
   }
 
   @Override
@@ -154,13 +148,15 @@ public final class ClosureRun implements VariableAccess {
       }
       return Ending.succeeded(result, !commit.isEmpty(), System.nanoTime() - start);
     } catch (Throwable thrown) {
-      UnavailableException lostServer = cutOff;
       if (!end() && Thrown.isInterruption(thrown)) {
         return Ending.cancelled();
       }
-      return lostServer != null && Failures.chain(thrown).contains(lostServer)
-          ? Ending.cutOff(lostServer)
-          : Ending.failed(thrown, job.task());
+      for (Throwable cause : Failures.chain(thrown)) {
+        if (cause instanceof UnavailableException lost && cutOffs.contains(lost)) {
+          return Ending.cutOff(lost);
+        }
+      }
+      return Ending.failed(thrown, job.task());
     }
   }
 
@@ -173,14 +169,20 @@ public final class ClosureRun implements VariableAccess {
     // Threads that the function starts have no current run. Its variables still belong to this one.
     Object decoded = job.decode(function, () -> CURRENT.orElse(this));
     requireRunning();
-    if (decoded instanceof RemoteSupplier<?> supplier) {
+    return assignment.getCachesReads()
+        ? ReadCache.<@Nullable Object, Exception>scope(() -> call(decoded))
+        : call(decoded);
+  }
+
+  private static @Nullable Object call(@Nullable Object function) throws Exception {
+    if (function instanceof RemoteSupplier<?> supplier) {
       return supplier.get();
     }
-    if (decoded instanceof RemoteRunnable runnable) {
+    if (function instanceof RemoteRunnable runnable) {
       runnable.run();
       return null;
     }
-    throw new InternalException("a closure is not a function: " + decoded);
+    throw new InternalException("a closure is not a function: " + function);
   }
 
   /** Returns false if the run was cancelled first. */
@@ -205,7 +207,7 @@ public final class ClosureRun implements VariableAccess {
     try {
       call.run();
     } catch (UnavailableException e) {
-      cutOff = e;
+      cutOffs.add(e);
       throw e;
     }
   }

@@ -2,6 +2,7 @@ package dev.paceline.ps.internal.worker;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
+import dev.paceline.error.InternalException;
 import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.wire.Assignment;
 import dev.paceline.ps.internal.wire.Report;
@@ -30,6 +31,9 @@ final class Runner {
   private final List<Long> releases = new ArrayList<>();
   private @Nullable ClosureRun running;
   private boolean closed;
+
+  /** The one that has not been abandoned. */
+  private volatile @Nullable Thread thread;
 
   /** Reports go out when this few closures wait, so that more arrive before those are done. */
   private int lowWater;
@@ -78,7 +82,10 @@ final class Runner {
   }
 
   private void startThread() {
-    Thread.ofPlatform().daemon().name("paceline-closure-" + job.task()).start(this::runAll);
+    Thread next =
+        Thread.ofPlatform().daemon().name("paceline-closure-" + job.task()).unstarted(this::runAll);
+    thread = next;
+    next.start();
   }
 
   // Each thread has resources of its own, as an abandoned one may go on using them.
@@ -91,6 +98,16 @@ final class Runner {
           return;
         }
       }
+    } catch (RuntimeException | Error e) {
+      // The worker would go on answering heartbeats, and its closures would be awaited for ever.
+      if (Thread.currentThread().equals(thread)) {
+        uplink.fail(
+            new InternalException(
+                job.task() + " could not go on after a " + e.getClass().getName(),
+                job.task(),
+                null));
+      }
+      throw e;
     }
   }
 

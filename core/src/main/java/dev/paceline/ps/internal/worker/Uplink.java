@@ -2,12 +2,14 @@ package dev.paceline.ps.internal.worker;
 
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
+import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.wire.Report;
 import dev.paceline.ps.internal.wire.Reports;
 import dev.paceline.ps.internal.wire.ToCoordinator;
 import dev.paceline.remote.internal.Payload;
 import dev.paceline.remote.internal.Ranges;
 import dev.paceline.remote.internal.wire.Range;
+import dev.paceline.transport.internal.Failures;
 import io.grpc.stub.ServerCallStreamObserver;
 import java.util.ArrayList;
 import java.util.List;
@@ -62,6 +64,15 @@ final class Uplink {
   synchronized void finish() {
     if (!closed) {
       stream.onCompleted();
+    }
+    close();
+  }
+
+  /** Ends the session, so that the coordinator takes its closures back and opens another. */
+  synchronized void fail(PacelineException why) {
+    if (!closed) {
+      flush();
+      stream.onError(Failures.toStatus(why));
     }
     close();
   }

@@ -36,6 +36,7 @@ final class WorkerSession implements StreamObserver<ToWorker> {
             "the coordinator",
             fetch -> uplink.send(ToCoordinator.newBuilder().setFetch(fetch).build()));
     stream.setOnCancelHandler(this::close);
+    stream.setOnCloseHandler(this::close);
     stream.setOnReadyHandler(uplink::ready);
   }
 

@@ -90,9 +90,9 @@ final class ServerFit implements AutoCloseable {
 
   /** Returns how many steps are applied once none is left running. */
   private long trainUntil(long pause, InFlight<Outcome> steps) {
-    int window = STEPS_PER_WORKER * Math.max(1, strategy.cluster().tasks(TaskId.WORKER).size());
     long count = applied;
     while (true) {
+      int window = window();
       while (steps.size() < window && nextStep < pause && !monitor.progress().isStopped()) {
         steps.add(
             coordinator.scheduleStep(new StepId(sequence, nextStep), step(workers, nextStep)));
@@ -108,6 +108,11 @@ final class ServerFit implements AutoCloseable {
         monitor.stepApplied(++count, outcome.step(), outcome.loss(), outcome.examples());
       }
     }
+  }
+
+  /** Follows the workers as they come and go. */
+  private int window() {
+    return STEPS_PER_WORKER * Math.max(1, strategy.cluster().tasks(TaskId.WORKER).size());
   }
 
   private static RemoteSupplier<Outcome> step(PerWorker<WorkerFit> workers, long step) {

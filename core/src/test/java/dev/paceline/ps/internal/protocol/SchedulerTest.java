@@ -24,6 +24,8 @@ class SchedulerTest implements Scheduler.Actions {
   private final Deque<Attempt> sent = new ArrayDeque<>();
   private final List<Long> inDoubt = new ArrayList<>();
 
+  private TaskId lastSupplied;
+
   private static final class Numbered extends Closure {
     final int number;
     Object end;
@@ -52,6 +54,7 @@ class SchedulerTest implements Scheduler.Actions {
   @Override
   public void run(TaskId worker, List<Attempt> attempts) {
     sent.addAll(attempts);
+    lastSupplied = worker;
   }
 
   @Override
@@ -132,6 +135,42 @@ class SchedulerTest implements Scheduler.Actions {
     scheduler.dropped(inDoubt.getFirst());
     assertThat(scheduler.advance().getExceptionsList()).isEmpty();
     assertThat(scheduler.advance().getMark()).isGreaterThan(inDoubt.getFirst());
+  }
+
+  @Test
+  void aWorkerThatCannotReachTheServersDoesNotUseUpAClosuresTries() {
+    TaskId healthy = TaskId.worker(1);
+    scheduler.workerJoined(healthy);
+    List<Numbered> closures = submit(2);
+    Attempt slow = sent.remove();
+    for (int i = 0; i < MAX_TRIES && !sent.isEmpty(); i++) {
+      assertThat(lastSupplied).isEqualTo(WORKER);
+      cutOff(sent.remove());
+    }
+
+    scheduler.succeeded(slow.id(), NOTHING, true, 1);
+    scheduler.dispatch();
+
+    assertThat(closures.get(1).end).isNull();
+    assertThat(number(sent.remove())).isEqualTo(1);
+    assertThat(lastSupplied).isEqualTo(healthy);
+  }
+
+  @Test
+  void aClosureThatReachesTheServersFromNoWorkerIsGivenUp() {
+    scheduler.workerJoined(TaskId.worker(1));
+    Numbered closure = submit(1).getFirst();
+    for (int i = 0; i < 1 + MAX_TRIES; i++) {
+      cutOff(sent.remove());
+    }
+
+    assertThat(closure.end).isInstanceOf(AbortedException.class);
+  }
+
+  private void cutOff(Attempt attempt) {
+    scheduler.brokeOff(attempt.id(), new UnavailableException("no route", TaskId.ps(0), null));
+    scheduler.dropped(inDoubt.removeLast());
+    scheduler.dispatch();
   }
 
   private List<Numbered> submit(int count) {
