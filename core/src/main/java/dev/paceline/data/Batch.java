@@ -20,6 +20,9 @@ import org.jspecify.annotations.Nullable;
  * weight for each. It is immutable, and equal to any batch with the same contents.
  */
 public final class Batch implements Serializable {
+  /** What stands in the place of an element that a filter dropped. */
+  static final Batch NONE = new Batch(0, Map.of(), Map.of(), null);
+
   private final int size;
   private final Map<String, Tensor> tensors;
   private final Map<String, IdLists> idLists;
@@ -126,6 +129,12 @@ public final class Batch implements Serializable {
         byName(tensors.keySet(), name -> get(name).slice(from, to)),
         byName(idLists.keySet(), name -> idLists(name).slice(from, to)),
         weights == null ? null : weights.slice(from, to));
+  }
+
+  /** One of {@code parts} consecutive slices, whose sizes differ by at most one. */
+  public Batch share(int part, int parts) {
+    Rows.checkPart(part, parts);
+    return slice((int) ((long) size * part / parts), (int) (size * (part + 1L) / parts));
   }
 
   @Override

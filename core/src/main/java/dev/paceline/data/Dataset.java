@@ -1,17 +1,18 @@
 package dev.paceline.data;
 
+import dev.paceline.data.internal.DataOrder;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.OutOfRangeException;
+import dev.paceline.tensor.Tensor;
 import java.io.Serializable;
 import java.util.List;
-import java.util.stream.LongStream;
+import java.util.Map;
 import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /**
- * Examples in batches that are addressed by index. Batch k of epoch e is a pure function of the
- * seed, e and k, so any worker can read any step's batch and there is no iterator to save. Each
- * epoch holds every example once; its last batch may be short.
+ * A pipeline of elements. Each element is a {@link Batch}: of one example until {@link #batch}
+ * joins them. Operations apply in the order written, and each returns a new dataset.
  *
  * {@snippet :
  * Dataset all = Dataset.of(Idx.of("image", images).with("label", labels));
@@ -19,105 +20,257 @@ import org.jspecify.annotations.Nullable;
  * Dataset train = all.skip(5000).shuffle(42).batch(64);
  * }
  *
- * <p>A dataset is immutable: each method that changes something returns a new one.
+ * <p>Every dataset can be streamed with an {@link #iterator}. Most can also be <em>addressed by
+ * index</em>: batch k of epoch e is then a pure function of the seed, e and k, so any worker can
+ * read any step's batch, and epochs are exact. If a dataset cannot, the methods that count or
+ * address batches throw a {@link FailedPreconditionException} that names the operation at fault.
+ *
+ * <p>Functions run on the task that reads. They must be pure: they may run again for an element, in
+ * any order, or not at all for one that is dropped later. See {@link Lazy} for their tools.
  */
-public final class Dataset implements Serializable {
+public final class Dataset implements Iterable<Batch>, Serializable {
   /** Names the shuffling algorithm. Releases with the same number give the same order. */
   public static final int SHUFFLE_VERSION = 1;
 
-  private static final int UNBATCHED = 0;
+  /** The name of the column of a {@link #range}. */
+  public static final String VALUE = "value";
 
-  private final Records records;
-  private final @Nullable Shuffle shuffle;
-  private final List<Transform> transforms;
-  private final int batchSize;
+  private final Stage stage;
 
-  private Dataset(
-      Records records, @Nullable Shuffle shuffle, List<Transform> transforms, int batchSize) {
-    this.records = records;
-    this.shuffle = shuffle;
-    this.transforms = transforms;
-    this.batchSize = batchSize;
+  private Dataset(Stage stage) {
+    this.stage = stage;
   }
 
-  /** The records of a source, in order and in batches of one. */
+  /** The records of a source, such as files. */
   public static Dataset of(Source source) {
-    return new Dataset(Records.of(source), null, List.of(), UNBATCHED);
+    return new Dataset(new SourceStage(Records.of(source), null));
   }
 
-  /** The rows of tensors in memory, in order and in batches of one. */
+  /** The rows of tensors in memory. */
   public static Dataset of(Batch examples) {
     return of(new MemorySource(examples));
   }
 
-  /** Keeps the first examples, or all if there are fewer. Call it before shuffle and batch. */
-  public Dataset take(long examples) {
-    checkCut("take", examples);
-    return new Dataset(records.take(examples), shuffle, transforms, batchSize);
+  /** These elements, whose shapes may differ. Empty ones are left out. */
+  public static Dataset of(List<Batch> elements) {
+    return new Dataset(ListStage.of(elements));
   }
 
-  /** Drops the first examples, or all if there are fewer. Call it before shuffle and batch. */
-  public Dataset skip(long examples) {
-    checkCut("skip", examples);
-    return new Dataset(records.skip(examples), shuffle, transforms, batchSize);
+  /** The int64 numbers from 0 up to but not including {@code end}, named {@link #VALUE}. */
+  public static Dataset range(long end) {
+    return range(0, end);
+  }
+
+  /** Like {@link #range(long)}, from {@code start}. */
+  public static Dataset range(long start, long end) {
+    return range(start, end, 1);
+  }
+
+  /** Like {@link #range(long, long)}, in steps that may be negative. */
+  public static Dataset range(long start, long end, long step) {
+    return of(RangeSource.of(start, end, step));
+  }
+
+  /** The elements of a stream, which is opened anew for each pass. It has no index. */
+  public static Dataset generate(Generator generator) {
+    return new Dataset(new GeneratorStage(generator));
+  }
+
+  /** Applies a function to each element, whole. */
+  public Dataset map(Transform function) {
+    return map(function, 1);
+  }
+
+  /** Like {@link #map(Transform)}, on so many threads. The order is kept. */
+  public Dataset map(Transform function, int parallelism) {
+    return then(new Mapping(function, parallelism, false));
   }
 
   /**
-   * Gives each epoch its own order of examples. Up to about 64 MiB are permuted as a whole. A
-   * larger source is shuffled in blocks of about 256 KiB, then within windows of 256 blocks.
+   * A quicker {@link #map} for a function that treats each example on its own and takes any number
+   * at once. It is given a whole batch even before {@link #batch}, or one worker's share of it.
+   */
+  public Dataset mapVectorized(Transform function) {
+    return then(new Mapping(function, 1, true));
+  }
+
+  /**
+   * Keeps the elements that meet a condition. In a later {@link #batch}, an iterator fills the
+   * gaps; by index they stay, so batches are shorter, or even empty, and epochs still exact.
+   */
+  public Dataset filter(Condition condition) {
+    return then(new Filtering(condition));
+  }
+
+  /** Replaces each element with those of a dataset. The result has no index. */
+  public Dataset flatMap(Expansion function) {
+    return then(new Interleaving("flatMap", function, 1, 1));
+  }
+
+  /**
+   * Like {@link #flatMap}, but keeps {@code cycleLength} datasets open and takes {@code
+   * blockLength} elements from each in turn.
+   */
+  public Dataset interleave(Expansion function, int cycleLength, int blockLength) {
+    return then(new Interleaving("interleave", function, cycleLength, blockLength));
+  }
+
+  /** Adds the columns of another dataset, element by element, until either ends. */
+  public Dataset zip(Dataset other) {
+    return new Dataset(Zip.of(stage, other.stage));
+  }
+
+  /** Like {@link #shuffle(long)}, in another order for each pass and worker, and so no index. */
+  public Dataset shuffle() {
+    return then(new Shuffling(null, null));
+  }
+
+  /**
+   * Gives each epoch its own order of elements. Up to about 64 MiB are permuted as a whole. A
+   * larger source is shuffled in blocks of about 256 KiB, then within windows of 256 blocks. A
+   * dataset without an index is mixed in a buffer of one window.
    */
   public Dataset shuffle(long seed) {
-    Shuffle order = Shuffle.forRecordsOf(records.recordBytes(), seed);
-    return new Dataset(records, order, transforms, batchSize);
+    return then(new Shuffling(seed, null));
   }
 
   /**
    * Shuffles with a chosen geometry. A larger window mixes better; each reader holds one in memory.
    *
-   * @param blockExamples how many consecutive examples are read in one piece
+   * @param blockElements how many consecutive elements are read in one piece
    * @param windowBlocks how many blocks are mixed together
    */
-  public Dataset shuffle(long seed, int blockExamples, int windowBlocks) {
-    Shuffle order = new Shuffle(seed, blockExamples, windowBlocks);
-    return new Dataset(records, order, transforms, batchSize);
+  public Dataset shuffle(long seed, int blockElements, int windowBlocks) {
+    return then(new Shuffling(seed, new Shuffle(seed, blockElements, windowBlocks)));
   }
 
-  /** Applies a function to each batch as it is read, on the task that reads it. */
-  public Dataset map(Transform transform) {
-    List<Transform> all = Stream.concat(transforms.stream(), Stream.of(transform)).toList();
-    return new Dataset(records, shuffle, all, batchSize);
-  }
-
-  /** Sets the number of examples in a batch. */
+  /** Joins so many consecutive elements into one. The last batch may be short. */
   public Dataset batch(int size) {
-    if (size < 1) {
-      throw new InvalidArgumentException("the batch size must be at least 1, not " + size);
+    return batch(size, false);
+  }
+
+  /** Like {@link #batch(int)}, optionally without a short last batch. */
+  public Dataset batch(int size, boolean dropRemainder) {
+    return then(new Batching(size, dropRemainder, null));
+  }
+
+  /** Like {@link #batch(int)}, after padding tensors with zeros or empty strings to one shape. */
+  public Dataset paddedBatch(int size) {
+    return paddedBatch(size, Map.of());
+  }
+
+  /** Like {@link #paddedBatch(int)}, padding the named tensors with these scalars. */
+  public Dataset paddedBatch(int size, Map<String, Tensor> padding) {
+    return then(new Batching(size, false, new Padding(padding)));
+  }
+
+  /** Repeats without end. An earlier shuffle gives each pass its own order. */
+  public Dataset repeat() {
+    return repeat(Extent.ENDLESS);
+  }
+
+  /** Makes so many passes. An earlier shuffle gives each its own order. */
+  public Dataset repeat(long times) {
+    if (times < 0) {
+      throw new InvalidArgumentException("cannot repeat " + times + " times");
     }
-    return new Dataset(records, shuffle, transforms, size);
+    return then(new Repetition(times));
   }
 
-  /** The number of examples in an epoch. */
+  /** Keeps the first elements. To hold out the same ones in every epoch, take before shuffling. */
+  public Dataset take(long elements) {
+    return then(Slice.take(elements));
+  }
+
+  /** Drops the first elements, or all if there are fewer. */
+  public Dataset skip(long elements) {
+    return then(Slice.skip(elements));
+  }
+
+  /** Keeps every element whose position, modulo {@code shards}, is {@code index}. */
+  public Dataset shard(int shards, int index) {
+    return then(Slice.shard(shards, index));
+  }
+
+  /**
+   * The same pipeline over every file whose position, modulo {@code shards}, is {@code index}. A
+   * file is a split of the source, or an element given to {@link #flatMap} or {@link #interleave}.
+   *
+   * @throws FailedPreconditionException if there are fewer files than shards, or an operation such
+   *     as take or zip reaches across them
+   */
+  public Dataset shardByFile(int shards, int index) {
+    Slice.checkShard(shards, index);
+    return new Dataset(stage.shardByFile(shards, index));
+  }
+
+  /** Keeps the first pass in the reader's memory, and gives it again in every later one. */
+  public Dataset cache() {
+    return then(new Caching());
+  }
+
+  /** Reads so many elements ahead on another thread. */
+  public Dataset prefetch(int elements) {
+    return then(new Prefetching(elements));
+  }
+
+  /** Starts a pass over the first epoch. */
+  @Override
+  public DatasetIterator<Batch> iterator() {
+    return iterator(0);
+  }
+
+  /** Starts a pass, in the order that seeded shuffles give this epoch. */
+  public DatasetIterator<Batch> iterator(long epoch) {
+    if (epoch < 0) {
+      throw new InvalidArgumentException("there is no epoch " + epoch + ": they count from 0");
+    }
+    return new CursorIterator(stage.stream(epoch));
+  }
+
+  /**
+   * The types and shapes in the first element, which this reads.
+   *
+   * @throws OutOfRangeException if there is none
+   */
+  public ElementSpec elementSpec() {
+    try (DatasetIterator<Batch> elements = iterator()) {
+      return ElementSpec.of(elements.next());
+    }
+  }
+
+  /** Whether it has epochs that can be addressed by index. */
+  public boolean isIndexed() {
+    return stage.extent().isIndexed() && stage.extent().slots() != Extent.ENDLESS;
+  }
+
+  /** The number of examples in an epoch, counting those that a filter drops. */
   public long examples() {
-    return records.count();
+    long examples = stage.extent().requireEpochs().examples();
+    if (examples == Extent.UNKNOWN) {
+      throw new FailedPreconditionException(
+          "the number of examples is not known: take, skip or shard chooses among batches of"
+              + " different sizes");
+    }
+    return examples;
   }
 
-  /** The number of examples in every batch but the last of an epoch. */
+  /** The number of examples in a full batch. */
   public int batchSize() {
-    return batchSize == UNBATCHED ? 1 : batchSize;
+    return (int) Math.min(Integer.MAX_VALUE, stage.extent().requireEpochs().width());
   }
 
-  /** The number of batches in an epoch, counting a short last one. */
+  /** The number of batches in an epoch, counting short and empty ones. */
   public long batchesPerEpoch() {
-    return Math.ceilDiv(examples(), batchSize());
+    return stage.extent().requireEpochs().slots();
   }
 
-  /** Which examples a batch holds, by their place before shuffling. It reads no data. */
+  /**
+   * Which examples a batch holds before any filter, by their place among those of the source that
+   * the dataset uses. It reads no data.
+   */
   public long[] indicesAt(long epoch, long index) {
-    int size = sizeAt(epoch, index);
-    long from = index * batchSize();
-    return shuffle == null
-        ? LongStream.range(from, from + size).toArray()
-        : shuffle.indices(examples(), epoch, from, size);
+    return stage.origins(request(epoch, index)).toArray();
   }
 
   /** Reads one batch. To read many, {@link #open} a reader. */
@@ -127,48 +280,73 @@ public final class Dataset implements Serializable {
     }
   }
 
-  /** Opens the data for reading in this process. */
+  /** Opens the data for reading by index in this process. */
   public Reader open() {
+    stage.extent().requireEpochs();
     return new Reader();
   }
 
   @Override
   public String toString() {
-    return "Dataset[%d examples in batches of %d, %s]"
-        .formatted(examples(), batchSize(), shuffle == null ? "in order" : shuffle);
+    return isIndexed()
+        ? "Dataset[%d batches of up to %d]".formatted(batchesPerEpoch(), batchSize())
+        : "Dataset[a stream]";
   }
 
-  private int sizeAt(long epoch, long index) {
-    if (epoch < 0 || index < 0 || index >= batchesPerEpoch()) {
+  Stage stage() {
+    return stage;
+  }
+
+  // These three are reached through data.internal.Internals.
+
+  DataOrder order() {
+    return OrderDescription.of(stage);
+  }
+
+  boolean isRepeatable() {
+    return stage.isRepeatable();
+  }
+
+  boolean isDense() {
+    return isIndexed() && stage.extent().isDense() && stage.extent().ahead() == 1;
+  }
+
+  private Dataset then(Operation operation) {
+    return new Dataset(stage.then(operation));
+  }
+
+  private Request request(long epoch, long index) {
+    long batches = batchesPerEpoch();
+    if (epoch < 0 || index < 0 || index >= batches) {
       throw new InvalidArgumentException(
           "there is no batch %d of epoch %d: both count from 0, and an epoch has %d batches"
-              .formatted(index, epoch, batchesPerEpoch()));
+              .formatted(index, epoch, batches));
     }
-    return (int) Math.min(batchSize(), examples() - index * batchSize());
+    return Request.of(epoch, index, index + 1);
   }
 
-  private void checkCut(String method, long examples) {
-    if (examples < 0) {
-      throw new InvalidArgumentException("cannot " + method + " " + examples + " examples");
-    }
-    if (shuffle != null) {
-      throw new FailedPreconditionException(
-          "call " + method + " before shuffle, or each epoch would keep different examples");
-    }
-    if (batchSize != UNBATCHED) {
-      throw new FailedPreconditionException(
-          "call " + method + " before batch: it counts examples, not batches");
-    }
-  }
-
-  /**
-   * A pure function that keeps the number of examples. It should treat each example on its own,
-   * because a worker that reads a share of a batch passes it that share alone.
-   */
+  /** Changes an element, which is never empty, and keeps its number of examples. */
   @FunctionalInterface
   public interface Transform extends Serializable {
-    /** Returns the changed batch. It is never given an empty one. */
-    Batch apply(Batch batch);
+    Batch apply(Batch element);
+  }
+
+  /** Decides whether to keep an element. */
+  @FunctionalInterface
+  public interface Condition extends Serializable {
+    boolean test(Batch element);
+  }
+
+  /** Turns an element, such as the name of a file, into a dataset. */
+  @FunctionalInterface
+  public interface Expansion extends Serializable {
+    Dataset apply(Batch element);
+  }
+
+  /** Opens a stream of elements, which is closed when the pass ends. */
+  @FunctionalInterface
+  public interface Generator extends Serializable {
+    Stream<Batch> open();
   }
 
   /**
@@ -176,50 +354,39 @@ public final class Dataset implements Serializable {
    * fastest when the batches of an epoch are read roughly in order.
    */
   public final class Reader implements AutoCloseable {
-    private final RecordReader reader = new RecordReader(records);
+    private final Stage.Access access = stage.open(null);
+    private volatile boolean closed;
 
     private Reader() {}
 
-    /** Returns batch {@code index} of an epoch, both counted from 0. */
+    /** Returns a batch, counted from 0. One that a filter emptied has no columns. */
     public Batch read(long epoch, long index) {
       return read(epoch, index, 0, 1);
     }
 
     /**
-     * Returns one share of a batch without reading the others. In order, the shares make up the
-     * batch. Their sizes differ by at most one, and an empty share still has the batch's columns.
+     * Returns one share of a batch, if possible without reading the others. In order, the shares
+     * make up the batch. Unless there is a filter, their sizes differ by at most one, and an empty
+     * share still has the batch's columns.
      */
     public Batch read(long epoch, long index, int part, int parts) {
-      if (part < 0 || part >= parts) {
-        throw new InvalidArgumentException("there is no part " + part + " of " + parts);
+      Rows.checkPart(part, parts);
+      if (closed) {
+        throw new FailedPreconditionException("this dataset reader is closed");
       }
-      long size = sizeAt(epoch, index);
-      long from = index * batchSize() + size * part / parts;
-      long to = index * batchSize() + size * (part + 1) / parts;
-      return from == to
-          ? positions(epoch, from, 1).slice(0, 0)
-          : positions(epoch, from, (int) (to - from));
+      Request request = request(epoch, index);
+      Batch share = access.read(request.shared(part, parts)).getFirst();
+      if (share.size() > 0 || stage.extent().filtered()) {
+        return share;
+      }
+      // The last share is never the smaller.
+      return access.read(request.shared(parts - 1, parts)).getFirst().slice(0, 0);
     }
 
     @Override
     public void close() {
-      reader.close();
-    }
-
-    private Batch positions(long epoch, long from, int count) {
-      Batch batch =
-          shuffle == null
-              ? reader.range(from, from + count)
-              : reader.gather(shuffle.indices(examples(), epoch, from, count), shuffle);
-      for (Transform transform : transforms) {
-        batch = transform.apply(batch);
-        if (batch.size() != count) {
-          throw new InvalidArgumentException(
-              "a map turned %d examples into %d; it must keep their number"
-                  .formatted(count, batch.size()));
-        }
-      }
-      return batch;
+      closed = true;
+      access.close();
     }
   }
 }

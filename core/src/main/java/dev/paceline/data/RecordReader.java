@@ -3,9 +3,11 @@ package dev.paceline.data;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.SequencedMap;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** Reads records across splits, keeping recent splits open and a shuffle's window in memory. */
@@ -32,6 +34,24 @@ final class RecordReader implements AutoCloseable {
   /** Reads consecutive records, at least one. */
   synchronized Batch range(long from, long to) {
     checkOpen();
+    long stride = records.stride();
+    if (stride == 1) {
+      return span(from, to);
+    }
+    // A block at a time, so that the records in between never take more memory than that.
+    long step = Math.max(1, records.perBlock() / stride);
+    List<Batch> pieces = new ArrayList<>();
+    for (long next = from; next < to; next += step) {
+      int count = (int) Math.min(step, to - next);
+      Batch[] holders = new Batch[count];
+      Arrays.fill(holders, span(next * stride, (next + count - 1) * stride + 1));
+      pieces.add(
+          Rows.gather(holders, IntStream.range(0, count).map(i -> (int) (i * stride)).toArray()));
+    }
+    return Rows.concat(pieces);
+  }
+
+  private Batch span(long from, long to) {
     List<Batch> pieces = new ArrayList<>();
     long next = from;
     for (int split = records.splitOf(from); next < to; split++) {

@@ -5,6 +5,7 @@ import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
+import java.util.Collections;
 import java.util.List;
 import java.util.function.Function;
 import java.util.stream.IntStream;
@@ -24,6 +25,44 @@ final class Rows {
         name -> pieces.stream().flatMap(p -> each(p.idLists(name)).stream()).toList());
   }
 
+  /** Like {@link #concat}, for elements that may be empty and that a user's function shaped. */
+  static Batch join(List<Batch> elements) {
+    List<Batch> pieces = elements.stream().filter(element -> element.size() > 0).toList();
+    for (int i = 1; i < pieces.size(); i++) {
+      if (!haveSameColumns(pieces.getFirst(), pieces.get(i))) {
+        throw new InvalidArgumentException(
+            "cannot batch %s with %s; for shapes that differ, use paddedBatch"
+                .formatted(pieces.getFirst(), pieces.get(i)));
+      }
+    }
+    return pieces.isEmpty() ? Batch.NONE : concat(pieces);
+  }
+
+  /** A batch for each example. */
+  static List<Batch> each(Batch batch) {
+    return IntStream.range(0, batch.size()).mapToObj(row -> batch.slice(row, row + 1)).toList();
+  }
+
+  /** The columns of both, which must have the same size and no name in common. */
+  static Batch sideBySide(Batch left, Batch right) {
+    if (left.size() != right.size()
+        || !Collections.disjoint(left.names(), right.names())
+        || !Collections.disjoint(left.idListNames(), right.idListNames())
+        || (left.weights().isPresent() && right.weights().isPresent())) {
+      throw new InvalidArgumentException(
+          "cannot zip %s with %s: they need the same number of examples and different columns"
+              .formatted(left, right));
+    }
+    Batch both = right.weights().map(left::withWeights).orElse(left);
+    for (String name : right.names()) {
+      both = both.with(name, right.get(name));
+    }
+    for (String name : right.idListNames()) {
+      both = both.with(name, right.idLists(name));
+    }
+    return both;
+  }
+
   /** Example i of the result is row {@code rows[i]} of {@code holders[i]}. */
   static Batch gather(Batch[] holders, int[] rows) {
     return assemble(
@@ -41,6 +80,12 @@ final class Rows {
         && a.idListNames().equals(b.idListNames())
         && a.weights().isPresent() == b.weights().isPresent()
         && a.names().stream().allMatch(name -> haveSameRowType(a.get(name), b.get(name)));
+  }
+
+  static void checkPart(int part, int parts) {
+    if (part < 0 || part >= parts) {
+      throw new InvalidArgumentException("there is no part " + part + " of " + parts);
+    }
   }
 
   static void checkRange(int from, int to, int size) {

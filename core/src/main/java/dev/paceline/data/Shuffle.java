@@ -31,8 +31,16 @@ record Shuffle(long seed, int blockExamples, int windowBlocks) implements Serial
 
   /** The default geometry: windows of about 64 MiB. */
   static Shuffle forRecordsOf(long recordBytes, long seed) {
-    int blockExamples = (int) Math.max(1, BLOCK_BYTES / Math.max(1, recordBytes));
-    return new Shuffle(seed, blockExamples, WINDOW_BLOCKS);
+    return new Shuffle(seed, recordsPerBlock(recordBytes), WINDOW_BLOCKS);
+  }
+
+  static int recordsPerBlock(long recordBytes) {
+    return (int) Math.max(1, BLOCK_BYTES / Math.max(1, recordBytes));
+  }
+
+  /** The window to keep when each of this shuffle's blocks lies across two of the source's. */
+  Shuffle misaligned() {
+    return new Shuffle(seed, blockExamples, (int) Math.min(Integer.MAX_VALUE, 2L * windowBlocks));
   }
 
   /** The examples at {@code count} positions of an epoch, starting at position {@code from}. */

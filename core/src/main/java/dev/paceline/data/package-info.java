@@ -1,4 +1,7 @@
-/** Batches of examples, addressed by index. Start at {@link dev.paceline.data.Dataset}. */
+/**
+ * Pipelines of examples, streamed or addressed by index. Start at {@link
+ * dev.paceline.data.Dataset}.
+ */
 @NullMarked
 package dev.paceline.data;
 

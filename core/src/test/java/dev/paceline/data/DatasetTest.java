@@ -92,17 +92,18 @@ class DatasetTest {
 
   @Test
   void splitsOfAnySizeGiveEachExampleOnceAndKeepTheShortLastBatch() {
-    Dataset dataset = splits(0, 1, 7, 0, 100, 0).batch(16);
+    Dataset unbatched = splits(0, 1, 7, 0, 100, 0);
+    Dataset dataset = unbatched.batch(16);
     long[] all = LongStream.range(0, 108).toArray();
 
     assertThat(dataset.batchesPerEpoch()).isEqualTo(7);
     assertThat(dataset.batchAt(0, 6).size()).isEqualTo(12);
     assertThat(epoch(dataset, 0)).isEqualTo(all);
-    assertThat(epoch(dataset.shuffle(1), 0))
+    assertThat(epoch(unbatched.shuffle(1).batch(16), 0))
         .containsExactlyInAnyOrder(all)
         .isNotEqualTo(all)
-        .isNotEqualTo(epoch(dataset.shuffle(1), 1))
-        .isNotEqualTo(epoch(dataset.shuffle(2), 0));
+        .isNotEqualTo(epoch(unbatched.shuffle(1).batch(16), 1))
+        .isNotEqualTo(epoch(unbatched.shuffle(2).batch(16), 0));
     assertThat(epoch(splits(0).shuffle(1), 0)).isEmpty();
     assertThat(epoch(splits().batch(4), 0)).isEmpty();
     assertThat(epoch(splits(1).shuffle(1).batch(4), 9)).containsExactly(0);
@@ -199,12 +200,6 @@ class DatasetTest {
     assertThat(epoch(all.skip(6).take(4).skip(2), 0)).containsExactly(8, 9);
     assertThat(all.take(99).examples()).isEqualTo(20);
     assertThat(all.skip(99).examples()).isZero();
-    assertThatExceptionOfType(FailedPreconditionException.class)
-        .isThrownBy(() -> all.shuffle(1).take(5))
-        .withMessageContaining("take before shuffle");
-    assertThatExceptionOfType(FailedPreconditionException.class)
-        .isThrownBy(() -> all.batch(2).skip(5))
-        .withMessageContaining("skip before batch");
   }
 
   @Test

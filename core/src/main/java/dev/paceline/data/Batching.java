@@ -1,0 +1,98 @@
+package dev.paceline.data;
+
+import dev.paceline.error.InvalidArgumentException;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Joins consecutive elements. By index a batch is a fixed run of slots, so a filter makes it short.
+ *
+ * @param padding null if the shapes must agree
+ */
+record Batching(int size, boolean dropsRemainder, @Nullable Padding padding) implements Operation {
+  Batching {
+    if (size < 1) {
+      throw new InvalidArgumentException("the batch size must be at least 1, not " + size);
+    }
+  }
+
+  @Override
+  public Extent extent(Extent input) {
+    Extent kept = input;
+    if (dropsRemainder) {
+      kept = input.counted("batch with dropRemainder");
+      if (kept.slots() != Extent.ENDLESS && kept.slots() % size != 0) {
+        kept = Slice.take(kept.slots() / size * size).extent(kept);
+      }
+    }
+    long slots = kept.slots() == Extent.ENDLESS ? Extent.ENDLESS : Math.ceilDiv(kept.slots(), size);
+    return kept.resized(slots, kept.examples(), kept.regular()).widened(size);
+  }
+
+  @Override
+  public List<Request> route(Extent input, Request request) {
+    return Arrays.stream(request.slots())
+        .mapToObj(
+            slot -> Request.of(request.epoch(), slot * size, slot * size + count(input, slot)))
+        .toList();
+  }
+
+  @Override
+  public Stage.Access open(Stage input, @Nullable Shuffle order) {
+    Stage.Access elements = input.open(null); // A batch is one run, so it needs no window.
+    Extent extent = input.extent();
+    boolean sharesBySlot = padding == null && extent.width() == 1;
+    return new Forwarding(
+        elements,
+        request -> {
+          List<Batch> batches = new ArrayList<>();
+          for (long slot : request.slots()) {
+            long count = count(extent, slot);
+            int part = sharesBySlot ? request.part() : 0;
+            int parts = sharesBySlot ? request.parts() : 1;
+            long from = slot * size + count * part / parts;
+            long to = slot * size + count * (part + 1) / parts;
+            Request run = Request.of(request.epoch(), from, to);
+            batches.add(
+                from == to
+                    ? Batch.NONE
+                    : join(elements.read(padding == null ? run.asJoined() : run)));
+          }
+          return sharesBySlot ? batches : request.share(batches);
+        });
+  }
+
+  @Override
+  public Cursor stream(Stage input, long epoch) {
+    if (input.extent().isDense() && input.extent().ahead() == 1) {
+      return IndexCursor.of(input, this, epoch);
+    }
+    Cursor elements = input.stream(epoch);
+    List<Batch> pending = new ArrayList<>(); // Outlives an error, which then costs one element.
+    return Cursor.over(
+        elements,
+        () -> {
+          for (Batch next; pending.size() < size && (next = elements.next()) != null; ) {
+            pending.add(next);
+          }
+          List<Batch> pieces = List.copyOf(pending);
+          pending.clear();
+          return pieces.size() < (dropsRemainder ? size : 1) ? null : join(pieces);
+        });
+  }
+
+  @Override
+  public void describe(OrderDescription description) {
+    description.operation("batch(" + size + (dropsRemainder ? ", dropRemainder)" : ")"));
+  }
+
+  private long count(Extent input, long slot) {
+    return Math.min(size, input.slots() - slot * size);
+  }
+
+  private Batch join(List<Batch> pieces) {
+    return Rows.join(padding == null ? pieces : padding.apply(pieces));
+  }
+}

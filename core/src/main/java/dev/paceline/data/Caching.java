@@ -1,0 +1,113 @@
+package dev.paceline.data;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Keeps the elements of the input's first epoch in this process's memory, and gives them in every
+ * epoch. A copy that is shipped starts empty.
+ */
+final class Caching implements Operation {
+  private transient @Nullable Map<Long, Batch> bySlot;
+
+  /** The elements of a stream that is not dense, once it has been read to its end. */
+  private transient volatile @Nullable ListStage streamed;
+
+  @Override
+  public Extent extent(Extent input) {
+    return input;
+  }
+
+  @Override
+  public List<Request> route(Extent input, Request request) {
+    return List.of(request.at(0, request.slots()));
+  }
+
+  @Override
+  public Stage.Access open(Stage input, @Nullable Shuffle order) {
+    Map<Long, Batch> kept = bySlot();
+    if (kept.size() == input.extent().slots()) {
+      return request -> lookUp(kept, request);
+    }
+    Stage.Access elements = input.open(order);
+    return new Forwarding(
+        elements,
+        request -> {
+          long[] missing =
+              Arrays.stream(request.slots()).filter(s -> !kept.containsKey(s)).toArray();
+          if (missing.length > 0) {
+            List<Batch> read = elements.read(request.whole().at(0, missing));
+            for (int i = 0; i < missing.length; i++) {
+              kept.putIfAbsent(missing[i], read.get(i));
+            }
+          }
+          return lookUp(kept, request);
+        });
+  }
+
+  @Override
+  public Cursor stream(Stage input, long epoch) {
+    if (input.extent().isDense()) {
+      return IndexCursor.of(input, this, epoch);
+    }
+    ListStage complete = streamed;
+    return complete != null ? complete.stream(0) : new Recording(input.stream(0));
+  }
+
+  @Override
+  public Stage shardByFile(Stage input, int shards, int index) {
+    return input.shardByFile(shards, index).then(new Caching());
+  }
+
+  @Override
+  public void describe(OrderDescription description) {
+    description.cache();
+  }
+
+  private synchronized Map<Long, Batch> bySlot() {
+    if (bySlot == null) {
+      bySlot = new ConcurrentHashMap<>();
+    }
+    return bySlot;
+  }
+
+  private static List<Batch> lookUp(Map<Long, Batch> kept, Request request) {
+    return request.share(
+        Arrays.stream(request.slots()).mapToObj(s -> Objects.requireNonNull(kept.get(s))).toList());
+  }
+
+  private final class Recording implements Cursor {
+    private final Cursor input;
+
+    /** Null once it is kept, or after an error, since it then lacks an element. */
+    private @Nullable List<Batch> seen = new ArrayList<>();
+
+    Recording(Cursor input) {
+      this.input = input;
+    }
+
+    @Override
+    public @Nullable Batch next() {
+      List<Batch> intact = seen;
+      seen = null;
+      Batch element = input.next();
+      if (intact != null && element == null) {
+        streamed = ListStage.of(intact);
+      } else if (intact != null && element != null) {
+        intact.add(element);
+        seen = intact;
+      }
+      return element;
+    }
+
+    @Override
+    public void close() {
+      input.close();
+    }
+  }
+}

@@ -1,0 +1,49 @@
+package dev.paceline.data;
+
+import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
+
+/** A stage with one more operation. */
+record Chain(Stage input, Operation operation, Extent extent) implements Stage {
+  static Chain of(Stage input, Operation operation) {
+    return new Chain(input, operation, operation.extent(input.extent()));
+  }
+
+  @Override
+  public Cursor stream(long epoch) {
+    return operation.stream(input, epoch);
+  }
+
+  @Override
+  public Access open(@Nullable Shuffle order) {
+    return operation.open(input, order);
+  }
+
+  @Override
+  public LongStream origins(Request request) {
+    return operation.route(input.extent(), request).stream().flatMapToLong(input::origins);
+  }
+
+  @Override
+  public Stage then(Operation later) {
+    return extent.isIndexed() && operation.yieldsTo(later)
+        ? of(input.then(later), operation)
+        : of(this, later);
+  }
+
+  @Override
+  public Stage shardByFile(int shards, int index) {
+    return operation.shardByFile(input, shards, index);
+  }
+
+  @Override
+  public boolean isRepeatable() {
+    return operation.isRepeatable() && input.isRepeatable();
+  }
+
+  @Override
+  public void describe(OrderDescription description) {
+    input.describe(description);
+    operation.describe(description);
+  }
+}

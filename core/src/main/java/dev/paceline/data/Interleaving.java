@@ -1,0 +1,101 @@
+package dev.paceline.data;
+
+import dev.paceline.error.InvalidArgumentException;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/** Turns each element into a dataset, and takes runs from several of those in turn. */
+record Interleaving(String name, Dataset.Expansion function, int cycleLength, int blockLength)
+    implements Operation {
+  Interleaving {
+    Background.checkCount("the cycle length", cycleLength);
+    if (blockLength < 1) {
+      throw new InvalidArgumentException("the block length must be at least 1, not " + blockLength);
+    }
+  }
+
+  @Override
+  public Extent extent(Extent input) {
+    return input.failing(name + " gives a number of elements that is known only by running it");
+  }
+
+  @Override
+  public Cursor stream(Stage input, long epoch) {
+    return new Cycle(input.stream(epoch), epoch);
+  }
+
+  /** Each input element stands for a file. */
+  @Override
+  public Stage shardByFile(Stage input, int shards, int index) {
+    if (!input.isRepeatable()) {
+      throw Slice.notByFile("the input of its " + name + " is shuffled without a seed");
+    }
+    if (input.extent().isDense() && input.extent().slots() < shards) {
+      throw Slice.notByFile(Records.tooFew(input.extent().slots(), shards));
+    }
+    return input.then(Slice.shard(shards, index)).then(this);
+  }
+
+  private final class Cycle implements Cursor {
+    private final Cursor input;
+    private final long epoch;
+    private final @Nullable Cursor[] open = new Cursor[cycleLength];
+    private boolean inputEnded;
+    private int openCount;
+    private int turn;
+    private int takenInTurn;
+
+    Cycle(Cursor input, long epoch) {
+      this.input = input;
+      this.epoch = epoch;
+    }
+
+    @Override
+    public @Nullable Batch next() {
+      while (!inputEnded || openCount > 0) {
+        Cursor current = open[turn] == null ? refill() : open[turn];
+        Batch element = current == null ? null : current.next();
+        if (element == null && current != null) {
+          open[turn] = null;
+          openCount--;
+          current.close();
+        }
+        if (element == null || ++takenInTurn == blockLength) {
+          turn = (turn + 1) % cycleLength;
+          takenInTurn = 0;
+        }
+        if (element != null) {
+          return element;
+        }
+      }
+      return null;
+    }
+
+    @Override
+    public void close() {
+      closeFrom(0);
+    }
+
+    private void closeFrom(int place) {
+      if (place == cycleLength) {
+        input.close();
+        return;
+      }
+      try (Cursor _ = open[place]) {
+        closeFrom(place + 1); // One that fails to close leaves no other open.
+      }
+    }
+
+    private @Nullable Cursor refill() {
+      Batch element = input.next();
+      if (element == null) {
+        inputEnded = true;
+        return null;
+      }
+      Dataset inner = Objects.requireNonNull(function.apply(element), name + " got no dataset");
+      open[turn] = inner.stage().stream(epoch);
+      openCount++;
+      return open[turn];
+    }
+  }
+}

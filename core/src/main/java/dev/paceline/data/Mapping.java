@@ -1,0 +1,101 @@
+package dev.paceline.data;
+
+import dev.paceline.error.InvalidArgumentException;
+import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.Future;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Applies a function to each element.
+ *
+ * @param vectorized whether the function takes examples in any grouping
+ */
+record Mapping(Dataset.Transform function, int parallelism, boolean vectorized)
+    implements Operation {
+  Mapping {
+    Background.checkCount("the parallelism of a map", parallelism);
+  }
+
+  @Override
+  public Extent extent(Extent input) {
+    return input.workingAhead(parallelism);
+  }
+
+  @Override
+  public boolean yieldsTo(Operation later) {
+    return later instanceof Slice || later instanceof Shuffling;
+  }
+
+  @Override
+  public Stage.Access open(Stage input, @Nullable Shuffle order) {
+    Stage.Access elements = input.open(order);
+    if (vectorized) {
+      return new Forwarding(elements, request -> applyAll(elements.read(request)));
+    }
+    if (parallelism == 1) {
+      return new Forwarding(
+          elements, request -> request.share(applyAll(elements.read(request.whole()))));
+    }
+    Background threads = new Background("map", parallelism);
+    return new Stage.Access() {
+      @Override
+      public List<Batch> read(Request request) {
+        List<Future<Batch>> results =
+            elements.read(request.whole()).stream()
+                .map(element -> threads.submit(() -> apply(element)))
+                .toList();
+        try {
+          return request.share(results.stream().map(threads::result).toList());
+        } finally {
+          results.forEach(result -> result.cancel(false));
+        }
+      }
+
+      @Override
+      public void close() {
+        threads.close();
+        elements.close();
+      }
+    };
+  }
+
+  @Override
+  public Cursor stream(Stage input, long epoch) {
+    Cursor elements = input.stream(epoch);
+    if (parallelism == 1) {
+      return Cursor.over(
+          elements,
+          () -> {
+            Batch element = elements.next();
+            return element == null ? null : apply(element);
+          });
+    }
+    Background threads = new Background("map", parallelism);
+    return new Lookahead(
+        elements,
+        threads,
+        parallelism,
+        () -> {
+          Batch element = elements.next();
+          return element == null ? null : threads.submit(() -> apply(element));
+        });
+  }
+
+  private List<Batch> applyAll(List<Batch> elements) {
+    return elements.stream().map(this::apply).toList();
+  }
+
+  private Batch apply(Batch element) {
+    if (element.size() == 0) {
+      return Batch.NONE;
+    }
+    Batch mapped = Objects.requireNonNull(function.apply(element), "a map returned null");
+    if (mapped.size() != element.size()) {
+      throw new InvalidArgumentException(
+          "a map turned %d examples into %d; it must keep their number, unlike filter and flatMap"
+              .formatted(element.size(), mapped.size()));
+    }
+    return mapped;
+  }
+}

@@ -1,0 +1,96 @@
+package dev.paceline.data;
+
+import dev.paceline.data.internal.DataOrder;
+import dev.paceline.error.InternalException;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.ValueLayout;
+import java.nio.charset.StandardCharsets;
+import java.security.MessageDigest;
+import java.security.NoSuchAlgorithmException;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.TreeSet;
+import org.jspecify.annotations.Nullable;
+
+/** Collects, from the origin on, what decides which examples each batch holds. */
+final class OrderDescription {
+  private static final int SAMPLED_ELEMENTS = 32;
+
+  private final List<String> operations = new ArrayList<>();
+  private final List<Long> seeds = new ArrayList<>();
+  private final MessageDigest source = sha256();
+
+  static DataOrder of(Stage stage) {
+    Extent extent = stage.extent().requireEpochs();
+    OrderDescription description = new OrderDescription();
+    stage.describe(description);
+    return new DataOrder(
+        extent.examples(),
+        extent.slots(),
+        extent.width(),
+        List.copyOf(description.seeds),
+        Dataset.SHUFFLE_VERSION,
+        String.join(" ", description.operations),
+        HexFormat.of().formatHex(description.source.digest(), 0, 16));
+  }
+
+  /** Goes by contents, so that a file may move. Reading all of them would take an epoch. */
+  void origin(Stage origin) {
+    long count = origin.extent().slots();
+    add(count + " of " + origin.extent().elementBytes());
+    long samples = Math.min(count, SAMPLED_ELEMENTS);
+    try (Stage.Access access = origin.open(null)) {
+      for (long i = 0; i < samples; i++) {
+        long slot = i == samples - 1 ? count - 1 : count / samples * i;
+        add(access.read(Request.of(0, slot, slot + 1)).getFirst());
+      }
+    }
+  }
+
+  void operation(String text) {
+    operations.add(text);
+  }
+
+  void shuffle(long seed, @Nullable Shuffle geometry) {
+    seeds.add(seed);
+    operation(
+        geometry == null
+            ? "shuffle"
+            : "shuffle(%s, %s)".formatted(geometry.blockExamples(), geometry.windowBlocks()));
+  }
+
+  /** A cache changes the order only by freezing a shuffle. */
+  void cache() {
+    if (!seeds.isEmpty()) {
+      operation("cache");
+    }
+  }
+
+  private void add(Batch element) {
+    new TreeSet<>(element.names()).forEach(name -> add(name, element.get(name)));
+    for (String name : new TreeSet<>(element.idListNames())) {
+      add(name, element.idLists(name).ids());
+    }
+    element.weights().ifPresent(weights -> add("", weights));
+  }
+
+  private void add(String name, Tensor tensor) {
+    add(name + " " + tensor.dtype().name() + Arrays.toString(tensor.shape().toArray()));
+    source.update(TensorMemory.bytes(tensor).toArray(ValueLayout.JAVA_BYTE));
+  }
+
+  private void add(String text) {
+    source.update((text + "\n").getBytes(StandardCharsets.UTF_8));
+  }
+
+  private static MessageDigest sha256() {
+    try {
+      return MessageDigest.getInstance("SHA-256");
+    } catch (NoSuchAlgorithmException e) {
+      throw new InternalException("this JVM lacks SHA-256", e);
+    }
+  }
+}

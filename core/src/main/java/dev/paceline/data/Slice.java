@@ -1,0 +1,119 @@
+package dev.paceline.data;
+
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import java.util.Arrays;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Take, skip and shard: at most {@code limit} elements, {@code stride} apart. */
+record Slice(String name, long first, long stride, long limit) implements Operation {
+  static Slice take(long count) {
+    return new Slice("take", 0, 1, checkCount("take", count));
+  }
+
+  static Slice skip(long count) {
+    return new Slice("skip", checkCount("skip", count), 1, Extent.ENDLESS);
+  }
+
+  static Slice shard(int shards, int index) {
+    checkShard(shards, index);
+    return new Slice("shard", index, shards, Extent.ENDLESS);
+  }
+
+  static void checkShard(int shards, int index) {
+    if (index < 0 || index >= shards) {
+      throw new InvalidArgumentException(
+          "there is no shard %d of %d: they count from 0".formatted(index, shards));
+    }
+  }
+
+  static FailedPreconditionException notByFile(String reason) {
+    return new FailedPreconditionException(
+        "this dataset cannot be sharded by file, because " + reason + "; shard it by element");
+  }
+
+  /** How many it keeps of so many elements. */
+  long count(long elements) {
+    return elements == Extent.ENDLESS
+        ? limit
+        : Math.min(limit, Math.ceilDiv(Math.max(0, elements - first), stride));
+  }
+
+  @Override
+  public Extent extent(Extent input) {
+    long kept = count(input.slots());
+    long examples = Extent.UNKNOWN;
+    if (kept == 0) {
+      examples = 0;
+    } else if (input.regular() && kept != Extent.ENDLESS) {
+      boolean keepsShortOne = !input.isEven() && first + (kept - 1) * stride == input.slots() - 1;
+      long last = keepsShortOne ? input.examples() % input.width() : input.width();
+      examples = (kept - 1) * input.width() + last;
+    }
+    return input.resized(kept, examples, input.regular()).counted(name);
+  }
+
+  @Override
+  public List<Request> route(Extent input, Request request) {
+    long[] slots = Arrays.stream(request.slots()).map(slot -> first + slot * stride).toArray();
+    return List.of(request.at(request.epoch(), slots));
+  }
+
+  @Override
+  public Stage.Access open(Stage input, @Nullable Shuffle order) {
+    return Forwarding.routed(this, input, order == null ? null : order.misaligned());
+  }
+
+  @Override
+  public Cursor stream(Stage input, long epoch) {
+    if (input.extent().isDense() && input.extent().ahead() == 1) {
+      return IndexCursor.of(input, this, epoch);
+    }
+    Cursor elements = input.stream(epoch);
+    return new Cursor() {
+      private long toDrop = first;
+      private long left = limit;
+
+      @Override
+      public @Nullable Batch next() {
+        while (left > 0) {
+          // Counted before it is read: an element that fails still has its place.
+          boolean wanted = toDrop == 0;
+          toDrop = wanted ? stride - 1 : toDrop - 1;
+          left -= wanted ? 1 : 0;
+          Batch element = elements.next();
+          if (wanted || element == null) {
+            return element;
+          }
+        }
+        return null;
+      }
+
+      @Override
+      public void close() {
+        elements.close();
+      }
+    };
+  }
+
+  @Override
+  public Stage shardByFile(Stage input, int shards, int index) {
+    throw notByFile(name + " counts elements across files");
+  }
+
+  @Override
+  public void describe(OrderDescription description) {
+    description.operation(
+        stride > 1 || name.equals("shard")
+            ? "shard(%s, %s)".formatted(stride, first)
+            : "%s(%s)".formatted(name, name.equals("take") ? limit : first));
+  }
+
+  private static long checkCount(String method, long count) {
+    if (count < 0) {
+      throw new InvalidArgumentException("cannot " + method + " " + count + " elements");
+    }
+    return count;
+  }
+}

@@ -1,0 +1,61 @@
+package dev.paceline.data;
+
+import java.io.Serializable;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A pipeline up to some point. Every stage can be streamed. One whose {@link Extent} has no fault
+ * can also be read by index: an epoch is then a row of slots, each holding an element or, behind a
+ * filter, nothing.
+ */
+interface Stage extends Serializable {
+  Extent extent();
+
+  /** Streams an epoch's elements, none of which is empty. */
+  Cursor stream(long epoch);
+
+  /**
+   * Opens the stage for reading by index.
+   *
+   * @param order the shuffle that will scatter the reads, so that a source can keep its window
+   */
+  default Access open(@Nullable Shuffle order) {
+    throw extent().refusal();
+  }
+
+  /** The places in the origin of the elements that a request draws on. It reads no data. */
+  default LongStream origins(Request request) {
+    return Arrays.stream(request.slots());
+  }
+
+  default Stage then(Operation operation) {
+    return Chain.of(this, operation);
+  }
+
+  /** The same pipeline over a part of the files. */
+  default Stage shardByFile(int shards, int index) {
+    throw Slice.notByFile("it is not read from files");
+  }
+
+  /** Whether every process that streams it sees the same order. */
+  default boolean isRepeatable() {
+    return true;
+  }
+
+  /** Tells what the order of an indexed stage depends on, from the origin on. */
+  default void describe(OrderDescription description) {
+    throw extent().refusal();
+  }
+
+  /** An open stage. It is thread-safe. */
+  interface Access extends AutoCloseable {
+    /** Returns a batch for each slot or, for a joined request, any pieces with the same rows. */
+    List<Batch> read(Request request);
+
+    @Override
+    default void close() {}
+  }
+}

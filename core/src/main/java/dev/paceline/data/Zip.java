@@ -1,0 +1,124 @@
+package dev.paceline.data;
+
+import dev.paceline.error.CancelledException;
+import java.util.List;
+import java.util.function.Supplier;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** The columns of two stages side by side, until the shorter ends. */
+record Zip(Stage left, Stage right, Extent extent) implements Stage {
+  static Zip of(Stage left, Stage right) {
+    Extent a = left.extent().counted("zip");
+    Extent b = right.extent().counted("zip");
+    if (!a.isIndexed() || !b.isIndexed()) {
+      return new Zip(left, right, a.isIndexed() ? b : a);
+    }
+    Extent shorter = a.slots() <= b.slots() ? a : b;
+    return new Zip(
+        left,
+        right,
+        new Extent(
+            null,
+            shorter.slots(),
+            shorter.examples(),
+            shorter.width(),
+            shorter.regular(),
+            false,
+            Math.max(a.elementBytes(), b.elementBytes()),
+            Math.max(a.ahead(), b.ahead())));
+  }
+
+  @Override
+  public Cursor stream(long epoch) {
+    Cursor lefts = left.stream(epoch);
+    Cursor rights = openSecond(() -> right.stream(epoch), lefts::close);
+    return new Cursor() {
+      @Override
+      public @Nullable Batch next() {
+        Batch first;
+        Batch second;
+        try {
+          first = lefts.next();
+        } catch (CancelledException e) {
+          throw e;
+        } catch (RuntimeException e) {
+          rights.next(); // Drops the failed element's partner, or all later pairs would be wrong.
+          throw e;
+        }
+        second = first == null ? null : rights.next();
+        return first == null || second == null ? null : Rows.sideBySide(first, second);
+      }
+
+      @Override
+      public void close() {
+        try (lefts) {
+          rights.close();
+        }
+      }
+    };
+  }
+
+  @Override
+  public Access open(@Nullable Shuffle order) {
+    Access lefts = left.open(order);
+    Access rights = openSecond(() -> right.open(order), lefts::close);
+    boolean singles = left.extent().width() == 1 && right.extent().width() == 1;
+    return new Access() {
+      @Override
+      public List<Batch> read(Request request) {
+        if (request.joined() && singles) {
+          return List.of(
+              Rows.sideBySide(Rows.join(lefts.read(request)), Rows.join(rights.read(request))));
+        }
+        List<Batch> a = lefts.read(request.whole());
+        List<Batch> b = rights.read(request.whole());
+        return request.share(
+            IntStream.range(0, a.size())
+                .mapToObj(i -> Rows.sideBySide(a.get(i), b.get(i)))
+                .toList());
+      }
+
+      @Override
+      public void close() {
+        try (lefts) {
+          rights.close();
+        }
+      }
+    };
+  }
+
+  @Override
+  public Stage then(Operation operation) {
+    return operation instanceof Slice && extent.isIndexed()
+        ? of(left.then(operation), right.then(operation))
+        : Stage.super.then(operation);
+  }
+
+  @Override
+  public Stage shardByFile(int shards, int index) {
+    throw Slice.notByFile("zip pairs elements across files");
+  }
+
+  @Override
+  public boolean isRepeatable() {
+    return left.isRepeatable() && right.isRepeatable();
+  }
+
+  @Override
+  public void describe(OrderDescription description) {
+    left.describe(description);
+    description.operation("zip(");
+    right.describe(description);
+    description.operation(")");
+  }
+
+  private static <T> T openSecond(Supplier<T> open, Runnable closeFirst) {
+    try {
+      return open.get();
+    } catch (RuntimeException e) {
+      closeFirst.run();
+      throw e;
+    }
+  }
+}
