@@ -1,5 +1,6 @@
 package dev.paceline.train;
 
+import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
@@ -131,7 +132,7 @@ public final class Trainer {
 
   /** Evaluates a dataset after each epoch, and after the last step. */
   public Trainer validation(Dataset data) {
-    if (data.examples() == 0) {
+    if (data.batchesPerEpoch() == 0) {
       throw new InvalidArgumentException("the validation data holds no examples");
     }
     this.validationData = data;
@@ -209,7 +210,9 @@ public final class Trainer {
   /** Measures the loss and the metrics in inference mode, counting each example exactly once. */
   public Evaluation evaluate(Dataset data) {
     var plan = new EvaluationPlan(data, metrics);
-    return data.examples() == 0 ? plan.finish(List.of()) : start(data).backend().evaluate(plan);
+    return data.batchesPerEpoch() == 0
+        ? plan.finish(List.of())
+        : start(data).backend().evaluate(plan);
   }
 
   /** Returns a copy of the present weights. */
@@ -241,7 +244,7 @@ public final class Trainer {
       Model shaped = model;
       Map<String, Shape> exampleShapes = Map.of();
       if (data != null && model instanceof EngineModel engine && !engine.knowsInputShapes()) {
-        exampleShapes = Columns.exampleShapes(data.batchAt(0, 0));
+        exampleShapes = Columns.exampleShapes(firstExamples(data));
         shaped = engine.shapedBy(exampleShapes);
       }
       Weights initial = shaped.initialWeights(seed);
@@ -250,6 +253,19 @@ public final class Trainer {
           new Started(shaped, exampleShapes, layout, Backends.open(strategy, shaped, initial));
     }
     return started;
+  }
+
+  private static Batch firstExamples(Dataset data) {
+    try (Dataset.Reader reader = data.open()) {
+      for (long index = 0; index < data.batchesPerEpoch(); index++) {
+        Batch batch = reader.read(0, index);
+        if (batch.size() > 0) {
+          return batch;
+        }
+      }
+    }
+    throw new InvalidArgumentException(
+        "the model takes its input shapes from the data, but a filter drops every example");
   }
 
   private static Map<String, Optimizer> optimizers(ParameterGroups groups, Layout layout) {

@@ -92,7 +92,8 @@ public final class FashionMnist {
           "%s and %s must hold 28 x 28 images with one label each, but the first is %s"
               .formatted(images, labels, first));
     }
-    return data.map(batch -> batch.with("image", batch.get("image").cast(DType.FLOAT32).div(255)));
+    return data.mapVectorized(
+        batch -> batch.with("image", batch.get("image").cast(DType.FLOAT32).div(255)));
   }
 
   private static Path plainOrGzipped(Path file) {
