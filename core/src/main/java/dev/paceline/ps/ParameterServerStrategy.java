@@ -8,6 +8,7 @@ import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.ps.internal.coordinator.Coordinator;
 import dev.paceline.ps.internal.coordinator.Settings;
 import dev.paceline.ps.internal.worker.ClosureRun;
+import dev.paceline.remote.Session;
 import dev.paceline.strategy.Aggregation;
 import dev.paceline.strategy.PerReplica;
 import dev.paceline.strategy.ReduceOp;
@@ -90,6 +91,15 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   /** This strategy's one coordinator. */
   public ClusterCoordinator coordinator() {
     return onCoordinator(coordinator, "use the coordinator");
+  }
+
+  /**
+   * This strategy's one session, for calls to chosen devices. Its functions read and write the
+   * strategy's variables at once, and its cluster follows the coordinator's. It closes with the
+   * strategy.
+   */
+  public Session session() {
+    return onCoordinator(engine, "use the session").session();
   }
 
   /** A new variable is split by the {@linkplain Builder#partitioner strategy's partitioner}. */

@@ -4,28 +4,34 @@ import dev.paceline.cluster.Address;
 import dev.paceline.cluster.PortRange;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
+import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.ps.internal.server.ParameterService;
 import dev.paceline.ps.internal.worker.WorkerService;
 import dev.paceline.remote.internal.CodeHost;
+import dev.paceline.remote.internal.session.SessionService;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Endpoint;
 import dev.paceline.transport.internal.Home;
 import dev.paceline.transport.internal.Incarnation;
+import io.grpc.BindableService;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.OptionalLong;
 import java.util.concurrent.Semaphore;
 
 /**
- * One task of a cluster. A task of the job {@code ps} holds variables; any other runs closures. It
- * needs none of the user's classes, which are sent to it, and serves one job after another.
+ * One task of a cluster. A task of the job {@code ps} holds variables; any other runs closures. All
+ * take direct calls. It needs none of the user's classes, which are sent to it, and serves one job
+ * after another.
  */
 public final class TaskServer implements AutoCloseable {
   private final Endpoint endpoint;
-  private final Runnable closeService;
+  private final List<Runnable> closers;
   private final Semaphore jobsEnded;
 
-  private TaskServer(Endpoint endpoint, Runnable closeService, Semaphore jobsEnded) {
+  private TaskServer(Endpoint endpoint, List<Runnable> closers, Semaphore jobsEnded) {
     this.endpoint = endpoint;
-    this.closeService = closeService;
+    this.closers = closers;
     this.jobsEnded = jobsEnded;
   }
 
@@ -57,15 +63,19 @@ public final class TaskServer implements AutoCloseable {
   @Override
   public void close() {
     endpoint.close();
-    closeService.run();
+    closers.forEach(Runnable::run);
   }
 
   /** The options of a server. */
   public static final class Builder {
+    private static final int MAX_DEVICES = 1024;
+
     private final TaskId task;
     private final Address address;
     private Credentials credentials = Credentials.fromEnvironment();
     private PortRange linkPorts = PortRange.ANY;
+    private int devices = 1;
+    private OptionalLong memoryBudget = OptionalLong.empty();
 
     private Builder(TaskId task, Address address) {
       this.task = task;
@@ -78,30 +88,60 @@ public final class TaskServer implements AutoCloseable {
       return this;
     }
 
-    /** Where a parameter server opens its second port, for tensors. Any free one by default. */
+    /**
+     * Where the task opens its ports for tensors: one for direct calls, when the first comes, and
+     * one more on a parameter server. Any free ones by default.
+     */
     public Builder linkPorts(PortRange ports) {
       this.linkPorts = ports;
+      return this;
+    }
+
+    /** How many devices the task has, {@code /device:CPU:0} and up: 1. They share its threads. */
+    public Builder devices(int count) {
+      if (count < 1 || count > MAX_DEVICES) {
+        throw new InvalidArgumentException(
+            "a task can have 1 to " + MAX_DEVICES + " devices, not " + count);
+      }
+      this.devices = count;
+      return this;
+    }
+
+    /** How many bytes of values each device may hold. By default they share half of the heap. */
+    public Builder memoryBudget(long bytes) {
+      if (bytes < 1) {
+        throw new InvalidArgumentException("a memory budget must be positive, not " + bytes);
+      }
+      this.memoryBudget = OptionalLong.of(bytes);
       return this;
     }
 
     public TaskServer start() {
       Incarnation self = Incarnation.start(task);
       Semaphore jobsEnded = new Semaphore(0);
-      if (!task.job().equals(TaskId.PS)) {
-        CodeHost code = new CodeHost(Home.folder().resolve("jars"));
-        WorkerService worker = new WorkerService(task, credentials, code, jobsEnded::release);
-        return new TaskServer(
-            Endpoint.start(self, address, credentials, List.of(worker)), () -> {}, jobsEnded);
+      CodeHost code = new CodeHost(Home.folder().resolve("jars"));
+      long budget = memoryBudget.orElse(Runtime.getRuntime().maxMemory() / 2 / devices);
+      SessionService sessions =
+          new SessionService(
+              task,
+              credentials,
+              code,
+              new SessionService.Options(address.host(), linkPorts, devices, budget));
+      List<BindableService> services = new ArrayList<>(List.of(sessions));
+      List<Runnable> closers = new ArrayList<>(List.of(sessions::close));
+      if (task.job().equals(TaskId.PS)) {
+        ParameterService parameters =
+            new ParameterService(self, address.host(), linkPorts, credentials, jobsEnded::release);
+        services.add(parameters);
+        closers.add(parameters::close);
+      } else {
+        services.add(new WorkerService(task, credentials, code, jobsEnded::release));
       }
-      ParameterService parameters =
-          new ParameterService(self, address.host(), linkPorts, credentials, jobsEnded::release);
       try {
         return new TaskServer(
-            Endpoint.start(self, address, credentials, List.of(parameters)),
-            parameters::close,
-            jobsEnded);
+            Endpoint.start(self, address, credentials, services), closers, jobsEnded);
       } catch (RuntimeException e) {
-        parameters.close();
+        closers.forEach(Runnable::run);
         throw e;
       }
     }

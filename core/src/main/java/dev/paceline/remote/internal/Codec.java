@@ -11,6 +11,8 @@ import java.io.InputStream;
 import java.io.StreamCorruptedException;
 import java.io.UTFDataFormatException;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
@@ -89,6 +91,20 @@ public final class Codec {
       throw e;
     } catch (IOException | RuntimeException e) {
       throw causeOr(new InvalidArgumentException("cannot rebuild a shipped value: " + e, e));
+    }
+  }
+
+  /** The components of a record, or none if they cannot be read. */
+  public static List<@Nullable Object> componentsOf(Record record) {
+    Anatomy anatomy = Anatomy.of(record.getClass());
+    List<@Nullable Object> components = new ArrayList<>();
+    try {
+      for (int i = 0; anatomy.isOpenRecord() && i < anatomy.componentCount(); i++) {
+        components.add(anatomy.component(record, i));
+      }
+      return components;
+    } catch (IOException _) {
+      return List.of();
     }
   }
 

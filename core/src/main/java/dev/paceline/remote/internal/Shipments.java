@@ -28,6 +28,11 @@ public final class Shipments {
     return Codec.decode(value, code.loader(), bind);
   }
 
+  /** Sees the classes of every function that was packed. */
+  public ClassLoader classes() {
+    return code.loader();
+  }
+
   public long addResource(Object supplier) {
     long id = nextResource.getAndIncrement();
     resources.put(id, pack(supplier));

@@ -2,9 +2,12 @@ package dev.paceline.ps.internal.coordinator;
 
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.ps.RemoteValue;
+import dev.paceline.ps.internal.client.DirectAccess;
 import dev.paceline.ps.internal.protocol.Closure;
 import dev.paceline.ps.internal.wire.StepName;
+import dev.paceline.remote.Session;
 import dev.paceline.remote.internal.Shipments;
+import dev.paceline.remote.internal.session.Client;
 import dev.paceline.strategy.StepId;
 import dev.paceline.transport.internal.Peer;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -16,6 +19,7 @@ public final class Coordinator implements AutoCloseable {
   private final Settings settings;
   private final Shipments shipments;
   private final Dispatcher dispatcher;
+  private final Session session;
   private final Roster roster;
   private final Threads settler;
   private final Threads ticker;
@@ -27,13 +31,24 @@ public final class Coordinator implements AutoCloseable {
     this.shipments = new Shipments(job.catalog()::bind);
     this.dispatcher = new Dispatcher(job, settings);
     job.onServerLoss(loss -> dispatcher.tell(scheduler -> scheduler.halt(loss)));
-    this.roster = new Roster(cluster, settings, dispatcher, this::session);
+    this.session =
+        Client.open(
+            cluster,
+            settings.credentials(),
+            settings.heartbeatTimeout(),
+            job.catalog()::bind,
+            new DirectAccess.OnTask(job.info()));
+    this.roster = new Roster(cluster, settings, dispatcher, this::stream, session);
     this.settler = new Threads().start("settler", new Settler(job, dispatcher, settings));
     this.ticker = new Threads().start("ticker", new Ticker(job, dispatcher, settings, roster));
   }
 
   public Roster roster() {
     return roster;
+  }
+
+  public Session session() {
+    return session;
   }
 
   public Catalog catalog() {
@@ -79,6 +94,7 @@ public final class Coordinator implements AutoCloseable {
     }
     // An interrupted caller would close each link as it touched it, and no task would hear the end.
     boolean interrupted = Thread.interrupted();
+    session.close();
     dispatcher.close(settings.cancelTimeout().plus(settings.heartbeatTimeout()));
     interrupted |= Thread.interrupted();
     settler.stop();
@@ -89,7 +105,7 @@ public final class Coordinator implements AutoCloseable {
     }
   }
 
-  private WorkerStream session(Peer worker) {
+  private WorkerStream stream(Peer worker) {
     return new WorkerStream(worker, job.info(), dispatcher, shipments);
   }
 

@@ -5,6 +5,7 @@ import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.remote.Session;
 import dev.paceline.transport.internal.Peer;
 import java.time.Duration;
 import java.util.List;
@@ -17,6 +18,7 @@ public final class Roster {
   private final Settings settings;
   private final Dispatcher dispatcher;
   private final Function<Peer, WorkerStream> sessions;
+  private final Session directCalls;
   private final Map<TaskId, WorkerConnector> workers = new ConcurrentSkipListMap<>();
   private final Threads threads = new Threads();
   private volatile ClusterSpec cluster;
@@ -26,11 +28,13 @@ public final class Roster {
       ClusterSpec cluster,
       Settings settings,
       Dispatcher dispatcher,
-      Function<Peer, WorkerStream> sessions) {
+      Function<Peer, WorkerStream> sessions,
+      Session directCalls) {
     this.cluster = cluster;
     this.settings = settings;
     this.dispatcher = dispatcher;
     this.sessions = sessions;
+    this.directCalls = directCalls;
     cluster.tasks(TaskId.WORKER).forEach(task -> connect(task, settings.startDelay(task.index())));
   }
 
@@ -55,6 +59,7 @@ public final class Roster {
       remove(task);
     }
     cluster = larger;
+    directCalls.update(cluster);
     connect(task, Duration.ZERO);
   }
 
@@ -66,6 +71,7 @@ public final class Roster {
     }
     worker.endJob(settings.cancelTimeout());
     cluster = cluster.without(task);
+    directCalls.update(cluster);
   }
 
   /** Drops all connections, after telling the workers if the job is over for them too. */

@@ -1,0 +1,60 @@
+package dev.paceline.ps.internal.client;
+
+import dev.paceline.error.CancelledException;
+import dev.paceline.ps.internal.wire.JobInfo;
+import dev.paceline.remote.internal.session.Binder;
+import dev.paceline.remote.internal.session.HostedCall;
+import dev.paceline.strategy.internal.Update;
+import dev.paceline.transport.Credentials;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.concurrent.Executors;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.TimeUnit;
+
+/** How the functions of a strategy's session reach its variables: live, and at once. */
+public final class DirectAccess implements VariableAccess, Binder {
+  /** Opens the access on a task. */
+  public record OnTask(JobInfo job) implements Binder.Recipe {
+    @Override
+    public Binder open(Credentials credentials) {
+      return new DirectAccess(job, credentials);
+    }
+  }
+
+  private final long job;
+  private final Servers servers;
+  private final ScheduledExecutorService timer =
+      Executors.newSingleThreadScheduledExecutor(Thread.ofVirtual().factory());
+
+  private DirectAccess(JobInfo job, Credentials credentials) {
+    this.job = job.getId();
+    this.servers = new Servers(job, credentials);
+    long stall = job.getStallTimeoutMillis();
+    var _ =
+        timer.scheduleWithFixedDelay(
+            servers::breakStalledCalls, stall, stall, TimeUnit.MILLISECONDS);
+  }
+
+  @Override
+  public Object bind(Object decoded) {
+    return RemoteVariable.bind(decoded, job, () -> this);
+  }
+
+  @Override
+  public void readInto(List<RemoteVariable> variables, List<MemorySegment> targets) {
+    servers.read(variables, targets);
+  }
+
+  @Override
+  public void write(RemoteVariable variable, Update update) {
+    HostedCall.requireNotCancelled();
+    servers.write(Wire.COORDINATOR, variable, update);
+  }
+
+  @Override
+  public void close() {
+    timer.shutdownNow();
+    servers.close(new CancelledException("the session has ended"));
+  }
+}

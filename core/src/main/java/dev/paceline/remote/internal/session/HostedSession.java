@@ -1,0 +1,152 @@
+package dev.paceline.remote.internal.session;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.remote.Ref;
+import dev.paceline.remote.internal.Codec;
+import dev.paceline.remote.internal.Fetcher;
+import dev.paceline.remote.internal.Payload;
+import dev.paceline.remote.internal.wire.DeviceRequest;
+import dev.paceline.remote.internal.wire.Fetch;
+import dev.paceline.remote.internal.wire.Opening;
+import dev.paceline.remote.internal.wire.ToTask;
+import dev.paceline.transport.Credentials;
+import java.time.Duration;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
+
+/** One stay of a client's session on this task: its classes, its values and its nested calls. */
+final class HostedSession {
+  private final SessionService.Host host;
+  private final long stay;
+  private final Fetcher client;
+  private final ClassLoader classes;
+  private final Stays stays = new Stays();
+  private final TaskDirectory directory;
+  private final Values values;
+  private final Caller caller;
+  private final Map<Long, Object> functions = new ConcurrentHashMap<>();
+  private volatile boolean closed;
+
+  HostedSession(SessionService.Host host, Opening opening, Consumer<Fetch> uplink) {
+    this.host = host;
+    this.stay = opening.getStay();
+    Fetcher fetcher = new Fetcher("the session's client", uplink);
+    this.client = fetcher;
+    this.classes = host.code().open(request -> fetcher.fetch(Fetch.newBuilder().setCode(request)));
+    this.directory =
+        new TaskDirectory(
+            fetcher,
+            stays,
+            host.credentials(),
+            Duration.ofMillis(opening.getConnectTimeoutMillis()));
+    this.values = new Values(host.task());
+    this.caller =
+        new Caller(
+            directory, stays, Codec::encode, classes, binder(opening, host.credentials()), this);
+  }
+
+  TaskId task() {
+    return host.task();
+  }
+
+  long stay() {
+    return stay;
+  }
+
+  Caller caller() {
+    return caller;
+  }
+
+  Values values() {
+    return values;
+  }
+
+  boolean isClosed() {
+    return closed;
+  }
+
+  void received(ToTask message) {
+    if (message.hasNews()) {
+      directory.received(message.getNews());
+    } else {
+      client.received(message.getRange());
+    }
+  }
+
+  /** Serves a request on the thread of its link, and returns the bytes of the reply. */
+  Payload serve(DeviceRequest request, Payload bulk) {
+    Thread.currentThread().setContextClassLoader(classes);
+    directory.advanceTo(request.getVersion());
+    for (int i = 0; i < request.getReleaseCount(); i++) {
+      values.release(request.getRelease(i));
+    }
+    return switch (request.getKindCase()) {
+      case INVOCATION ->
+          new HostedCall(this, memory(request.getInvocation().getDevice()), request.getInvocation())
+              .run(bulk);
+      case READ -> read(request.getRead());
+      case KIND_NOT_SET -> Frames.NOTHING;
+    };
+  }
+
+  /** Decodes a function. One that has an id is kept, as its bytes will not come again. */
+  Object function(long id, Payload encoded, SessionView session) {
+    Object function = id == 0 ? null : functions.get(id);
+    if (function == null) {
+      function = requireNonNull(session.unpack(encoded, null));
+      if (id != 0) {
+        functions.put(id, function);
+      }
+    }
+    return function;
+  }
+
+  /** Has the client give up the values whose refs it has dropped. */
+  void makeRoom() {
+    try {
+      client.fetch(Fetch.newBuilder().setCollect(true));
+    } catch (UnavailableException _) {
+      // It has left, which frees them too.
+    }
+  }
+
+  /** It may block, as values run their own code when they are closed. */
+  void close() {
+    closed = true;
+    client.close();
+    stays.close(new UnavailableException("the session has ended on " + task(), task(), null));
+    values.close();
+    caller.close();
+  }
+
+  private Payload read(long id) {
+    Object value = values.get(id);
+    if (value == null) {
+      return Codec.encode(null);
+    }
+    Caller.Packed packed = caller.pack(value);
+    // Its reader cannot wait for a call that was made here.
+    packed.refs().forEach(Ref::await);
+    return packed.bytes();
+  }
+
+  private DeviceMemory memory(int index) {
+    if (index < 0 || index >= host.devices().size()) {
+      throw DeviceId.unknown(new DeviceId(task(), index), task() + " has " + host.devices().size());
+    }
+    return host.devices().get(index);
+  }
+
+  private static Binder binder(Opening opening, Credentials credentials) {
+    if (opening.getBinder().isEmpty()) {
+      return each -> each;
+    }
+    Object recipe =
+        Codec.decode(Payload.of(opening.getBinder()), Binder.class.getClassLoader(), each -> each);
+    return ((Binder.Recipe) requireNonNull(recipe)).open(credentials);
+  }
+}

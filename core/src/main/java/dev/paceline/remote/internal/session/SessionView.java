@@ -1,0 +1,167 @@
+package dev.paceline.remote.internal.session;
+
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.remote.Device;
+import dev.paceline.remote.Session;
+import dev.paceline.remote.internal.Payload;
+import dev.paceline.remote.internal.Thrown;
+import dev.paceline.remote.internal.wire.DeviceRequest;
+import dev.paceline.transport.internal.Backoff;
+import dev.paceline.transport.internal.Durations;
+import java.io.Serializable;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A session as the client, or one running function, sees it. Each view has executors of its own, so
+ * a nested call never queues behind the call that is waiting for it.
+ */
+final class SessionView implements Session, Serializable {
+  private final transient Caller caller;
+  private final transient int depth;
+  private final transient Map<DeviceId, Lane> laneOfDevice = new ConcurrentHashMap<>();
+  private final transient Set<Lane> lanes = ConcurrentHashMap.newKeySet();
+
+  SessionView(Caller caller, int depth) {
+    this.caller = caller;
+    this.depth = depth;
+  }
+
+  @Override
+  public Device device(String name) {
+    HostedSession home = caller.home();
+    return device(DeviceId.resolve(name, home == null ? null : home.task()));
+  }
+
+  @Override
+  public List<Device> devices(TaskId task) {
+    return IntStream.range(0, caller.directory().route(task).awaitWelcome().getDevices())
+        .mapToObj(index -> device(new DeviceId(task, index)))
+        .toList();
+  }
+
+  @Override
+  public Lane executor() {
+    Lane lane = new Lane(caller, lanes::remove);
+    lanes.add(lane);
+    return lane;
+  }
+
+  @Override
+  public void awaitPending() {
+    List<Lane> all = List.copyOf(lanes);
+    all.forEach(Lane::awaitTurn);
+    all.forEach(Lane::throwUnseen);
+  }
+
+  @Override
+  public ClusterSpec cluster() {
+    return caller.directory().cluster();
+  }
+
+  @Override
+  public void update(ClusterSpec cluster) {
+    caller.directory().update(cluster);
+  }
+
+  @Override
+  public boolean checkAlive(TaskId task) {
+    Route route = caller.directory().route(task);
+    // A stay that has just ended says nothing about the task's successor.
+    return answers(route) || answers(caller.directory().route(task));
+  }
+
+  @Override
+  public void awaitAlive(TaskId task, Duration timeout) {
+    Backoff backoff = new Backoff(task.toString());
+    while (!checkAlive(task)) {
+      if (backoff.waited().compareTo(timeout) >= 0) {
+        throw new UnavailableException(
+            task + " did not answer within " + Durations.text(timeout), task, null);
+      }
+      backoff.pause();
+    }
+  }
+
+  @Override
+  public void close() {
+    caller.directory().leave();
+  }
+
+  @Override
+  public String toString() {
+    return "a session";
+  }
+
+  Caller caller() {
+    return caller;
+  }
+
+  int depth() {
+    return depth;
+  }
+
+  Device device(DeviceId id) {
+    return new DeviceView(this, id, null, null);
+  }
+
+  Lane laneOf(DeviceId device) {
+    return laneOfDevice.computeIfAbsent(device, _ -> executor());
+  }
+
+  void cancelPending() {
+    lanes.forEach(Lane::cancelPending);
+  }
+
+  DeviceRequest.Builder request() {
+    return DeviceRequest.newBuilder().setVersion(caller.directory().version());
+  }
+
+  /** Returns the answer's bytes, or throws its failure. */
+  Payload resultOf(Route.Answer answer) {
+    if (answer.reply().hasFailure()) {
+      throw Thrown.rebuild(
+          answer.reply().getFailure(), answer.bulk(), cause -> unpack(cause, null));
+    }
+    return answer.bulk();
+  }
+
+  /** Reads a value from the task that holds it. */
+  Payload read(Route route, long id) {
+    return resultOf(route.exchange(request().setRead(id), Frames.NOTHING));
+  }
+
+  /** {@code source} is the ref that the bytes were fetched from, if any. */
+  @Nullable Object unpack(Payload bytes, @Nullable RemoteRef<?> source) {
+    return caller.unpack(
+        bytes,
+        handle ->
+            switch (handle) {
+              case Handle.OfSession _ -> this;
+              case Handle.OfDevice device ->
+                  new DeviceView(this, device.id(), null, device.timeout());
+              case Handle.OfRef ref -> new RemoteRef<>(this, ref.place(), source);
+            });
+  }
+
+  private static boolean answers(Route route) {
+    try {
+      route.ping();
+      return true;
+    } catch (UnavailableException _) {
+      return false;
+    }
+  }
+
+  private Object writeReplace() {
+    caller.requirePacking(this);
+    return new Handle.OfSession();
+  }
+}
