@@ -55,7 +55,7 @@ public record Address(String host, int port) implements Serializable {
   }
 
   /** One spelling for all the ways to write this address that need no look-up to tell. */
-  Address canonical() {
+  public Address canonical() {
     if (isLocalhost()) {
       return loopback(port);
     }

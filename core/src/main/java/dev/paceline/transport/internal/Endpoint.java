@@ -5,6 +5,7 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 
 import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.transport.Credentials;
 import io.grpc.BindableService;
@@ -36,7 +37,11 @@ public final class Endpoint implements AutoCloseable {
   private final Server server;
 
   private Endpoint(
-      Incarnation self, Address address, Secret secret, List<? extends BindableService> services) {
+      Incarnation self,
+      Address address,
+      ClusterSpec cluster,
+      Secret secret,
+      List<? extends BindableService> services) {
     this.self = self;
     this.host = address.host();
     Gatekeeper gatekeeper = new Gatekeeper(self, secret);
@@ -55,6 +60,7 @@ public final class Endpoint implements AutoCloseable {
             .addService(
                 ServerInterceptors.intercept(
                     new TaskService(self, secret, () -> address().port()), gatekeeper));
+    builder.addService(ServerInterceptors.intercept(new DirectoryService(cluster), gatekeeper));
     services.forEach(each -> builder.addService(ServerInterceptors.intercept(each, gatekeeper)));
     this.server = builder.build();
   }
@@ -65,7 +71,18 @@ public final class Endpoint implements AutoCloseable {
       Address address,
       Credentials credentials,
       List<? extends BindableService> services) {
-    Endpoint endpoint = new Endpoint(self, address, Secret.load(credentials, address), services);
+    return start(self, address, ClusterSpec.empty(), credentials, services);
+  }
+
+  /** Does the same for a task that knows its cluster, and tells those who ask. */
+  public static Endpoint start(
+      Incarnation self,
+      Address address,
+      ClusterSpec cluster,
+      Credentials credentials,
+      List<? extends BindableService> services) {
+    Endpoint endpoint =
+        new Endpoint(self, address, cluster, Secret.load(credentials, address), services);
     try {
       endpoint.server.start();
     } catch (IOException e) {

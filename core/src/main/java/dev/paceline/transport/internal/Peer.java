@@ -19,6 +19,7 @@ import dev.paceline.transport.internal.wire.TaskGrpc;
 import io.grpc.Channel;
 import io.grpc.ClientInterceptors;
 import io.grpc.ManagedChannel;
+import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
 import io.grpc.stub.MetadataUtils;
@@ -49,11 +50,21 @@ public final class Peer implements AutoCloseable {
 
   /** Tries once, and throws {@link UnavailableException} if the task does not answer. */
   public static Peer connect(TaskId task, Address address, Credentials credentials) {
+    return open(task, address, credentials);
+  }
+
+  /** Does the same for whichever task listens there. */
+  public static Peer connect(Address address, Credentials credentials) {
+    return open(null, address, credentials);
+  }
+
+  private static Peer open(@Nullable TaskId task, Address address, Credentials credentials) {
     Secret secret = Secret.load(credentials, address);
     // Looked up at each try: a task's name may resolve late, or to a new host after a restart.
     InetSocketAddress socket = new InetSocketAddress(address.host(), address.port());
     if (socket.isUnresolved()) {
-      throw new UnavailableException(task + " has an unknown host: " + address.host(), task, null);
+      throw new UnavailableException(
+          name(task, address) + " has an unknown host: " + address.host(), task, null);
     }
     ManagedChannel connection =
         NettyChannelBuilder.forAddress(socket)
@@ -115,7 +126,8 @@ public final class Peer implements AutoCloseable {
     connection.shutdownNow();
   }
 
-  private static Incarnation greet(TaskId task, Address address, Channel channel, Secret secret) {
+  private static Incarnation greet(
+      @Nullable TaskId task, Address address, Channel channel, Secret secret) {
     byte[] nonce = Secret.nonce();
     Identity identity;
     try {
@@ -131,26 +143,41 @@ public final class Peer implements AutoCloseable {
       }
       identity = Identity.parseFrom(signed);
     } catch (StatusRuntimeException | InvalidProtocolBufferException e) {
-      PacelineException failure = Failures.fromStatus(e, task);
+      PacelineException failure =
+          task == null ? unanswered(address, e) : Failures.fromStatus(e, task);
       throw failure instanceof DeadlineExceededException
-          ? new UnavailableException(task + " at " + address + " does not answer", task, e)
+          ? new UnavailableException(name(task, address) + " does not answer", task, e)
           : failure;
     }
     if (identity.getProtocol() != TaskService.PROTOCOL) {
       throw new FailedPreconditionException(
           "%s speaks protocol %d and this process %d: run one release of Paceline on all tasks"
-              .formatted(task, identity.getProtocol(), TaskService.PROTOCOL),
+              .formatted(name(task, address), identity.getProtocol(), TaskService.PROTOCOL),
           task,
           null);
     }
-    if (!identity.getTask().equals(task.toString()) || identity.getPort() != address.port()) {
+    TaskId found = TaskId.parse(identity.getTask());
+    TaskId expected = task == null ? found : task;
+    if (!found.equals(expected) || identity.getPort() != address.port()) {
       throw new FailedPreconditionException(
           "the cluster lists %s at %s, but %s answers there, from port %d"
-              .formatted(task, address, identity.getTask(), identity.getPort()),
-          task,
+              .formatted(expected, address, found, identity.getPort()),
+          expected,
           null);
     }
-    return new Incarnation(task, identity.getIncarnation());
+    return new Incarnation(found, identity.getIncarnation());
+  }
+
+  private static PacelineException unanswered(Address address, Exception failure) {
+    return Status.fromThrowable(failure).getCode() == Status.Code.UNAUTHENTICATED
+        ? new UnauthenticatedException(
+            "the task at " + address + " has another secret file than this process", failure)
+        : new UnavailableException(
+            "no task answers at " + address + ": " + Failures.rootMessage(failure), failure);
+  }
+
+  private static String name(@Nullable TaskId task, Address address) {
+    return (task == null ? "the task" : task) + " at " + address;
   }
 
   private static Channel addressedTo(long incarnation, Channel channel, Secret secret) {
