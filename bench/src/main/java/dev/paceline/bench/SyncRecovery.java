@@ -63,7 +63,7 @@ public final class SyncRecovery {
     // Signal 0 does nothing, and gets the linking done before the clock runs.
     int _ = RAISE.applyAsInt(0);
     AtomicInteger reads = new AtomicInteger();
-    return data.map(
+    return data.mapVectorized(
         batch -> {
           if (reads.getAndIncrement() == KILL_AT && RAISE.applyAsInt(SIGKILL) != 0) {
             throw new InternalException("this process cannot kill itself");

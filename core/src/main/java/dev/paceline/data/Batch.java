@@ -20,8 +20,8 @@ import org.jspecify.annotations.Nullable;
  * weight for each. It is immutable, and equal to any batch with the same contents.
  */
 public final class Batch implements Serializable {
-  /** What stands in the place of an element that a filter dropped. */
-  static final Batch NONE = new Batch(0, Map.of(), Map.of(), null);
+  /** No examples and no columns: what is left of a batch whose examples a filter all dropped. */
+  public static final Batch EMPTY = new Batch(0, Map.of(), Map.of(), null);
 
   private final int size;
   private final Map<String, Tensor> tensors;

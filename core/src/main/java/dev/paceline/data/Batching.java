@@ -57,7 +57,7 @@ record Batching(int size, boolean dropsRemainder, @Nullable Padding padding) imp
             Request run = Request.of(request.epoch(), from, to);
             batches.add(
                 from == to
-                    ? Batch.NONE
+                    ? Batch.EMPTY
                     : join(elements.read(padding == null ? run.asJoined() : run)));
           }
           return sharesBySlot ? batches : request.share(batches);
@@ -66,7 +66,7 @@ record Batching(int size, boolean dropsRemainder, @Nullable Padding padding) imp
 
   @Override
   public Cursor stream(Stage input, long epoch) {
-    if (input.extent().isDense() && input.extent().ahead() == 1) {
+    if (input.extent().streamsByIndex()) {
       return IndexCursor.of(input, this, epoch);
     }
     Cursor elements = input.stream(epoch);

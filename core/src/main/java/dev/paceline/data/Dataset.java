@@ -222,10 +222,7 @@ public final class Dataset implements Iterable<Batch>, Serializable {
 
   /** Starts a pass, in the order that seeded shuffles give this epoch. */
   public DatasetIterator<Batch> iterator(long epoch) {
-    if (epoch < 0) {
-      throw new InvalidArgumentException("there is no epoch " + epoch + ": they count from 0");
-    }
-    return new CursorIterator(stage.stream(epoch));
+    return new CursorIterator(stage.stream(checkEpoch(epoch)));
   }
 
   /**
@@ -297,18 +294,21 @@ public final class Dataset implements Iterable<Batch>, Serializable {
     return stage;
   }
 
-  // These three are reached through data.internal.Internals.
+  // These two are reached through data.internal.Internals.
 
   DataOrder order() {
     return OrderDescription.of(stage);
   }
 
-  boolean isRepeatable() {
-    return stage.isRepeatable();
+  DatasetIterator<Batch> shares(long epoch, int part, int parts) {
+    return new CursorIterator(Shares.stream(stage, checkEpoch(epoch), part, parts));
   }
 
-  boolean isDense() {
-    return isIndexed() && stage.extent().isDense() && stage.extent().ahead() == 1;
+  private static long checkEpoch(long epoch) {
+    if (epoch < 0) {
+      throw new InvalidArgumentException("there is no epoch " + epoch + ": they count from 0");
+    }
+    return epoch;
   }
 
   private Dataset then(Operation operation) {
@@ -374,13 +374,7 @@ public final class Dataset implements Iterable<Batch>, Serializable {
       if (closed) {
         throw new FailedPreconditionException("this dataset reader is closed");
       }
-      Request request = request(epoch, index);
-      Batch share = access.read(request.shared(part, parts)).getFirst();
-      if (share.size() > 0 || stage.extent().filtered()) {
-        return share;
-      }
-      // The last share is never the smaller.
-      return access.read(request.shared(parts - 1, parts)).getFirst().slice(0, 0);
+      return Shares.read(access, stage.extent(), request(epoch, index).shared(part, parts));
     }
 
     @Override

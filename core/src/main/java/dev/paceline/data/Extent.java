@@ -47,6 +47,11 @@ record Extent(
     return isIndexed() && !filtered;
   }
 
+  /** Whether a stream may be read by index instead, with no loss of work in the background. */
+  boolean streamsByIndex() {
+    return isDense() && ahead == 1;
+  }
+
   /** Whether all elements have one size, so that it does not matter which comes last. */
   boolean isEven() {
     return regular && (slots == ENDLESS || examples % width == 0);

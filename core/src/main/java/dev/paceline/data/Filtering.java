@@ -22,7 +22,7 @@ record Filtering(Dataset.Condition condition) implements Operation {
         request ->
             request.share(
                 elements.read(request.whole()).stream()
-                    .map(each -> each.size() > 0 && condition.test(each) ? each : Batch.NONE)
+                    .map(each -> each.size() > 0 && condition.test(each) ? each : Batch.EMPTY)
                     .toList()));
   }
 

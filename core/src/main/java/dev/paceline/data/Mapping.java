@@ -88,7 +88,7 @@ record Mapping(Dataset.Transform function, int parallelism, boolean vectorized)
 
   private Batch apply(Batch element) {
     if (element.size() == 0) {
-      return Batch.NONE;
+      return Batch.EMPTY;
     }
     Batch mapped = Objects.requireNonNull(function.apply(element), "a map returned null");
     if (mapped.size() != element.size()) {

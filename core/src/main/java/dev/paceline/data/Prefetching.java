@@ -31,7 +31,7 @@ record Prefetching(int depth) implements Operation {
         elements,
         thread,
         depth,
-        () -> thread.submit(() -> Objects.requireNonNullElse(elements.next(), Batch.NONE)));
+        () -> thread.submit(() -> Objects.requireNonNullElse(elements.next(), Batch.EMPTY)));
   }
 
   @Override

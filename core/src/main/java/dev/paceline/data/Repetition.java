@@ -38,7 +38,7 @@ record Repetition(long times) implements Operation {
 
   @Override
   public Cursor stream(Stage input, long epoch) {
-    if (input.extent().isDense() && input.extent().ahead() == 1) {
+    if (input.extent().streamsByIndex()) {
       return IndexCursor.of(input, this, epoch);
     }
     return new Cursor() {

@@ -35,7 +35,7 @@ final class Rows {
                 .formatted(pieces.getFirst(), pieces.get(i)));
       }
     }
-    return pieces.isEmpty() ? Batch.NONE : concat(pieces);
+    return pieces.isEmpty() ? Batch.EMPTY : concat(pieces);
   }
 
   /** A batch for each example. */

@@ -67,7 +67,7 @@ record Slice(String name, long first, long stride, long limit) implements Operat
 
   @Override
   public Cursor stream(Stage input, long epoch) {
-    if (input.extent().isDense() && input.extent().ahead() == 1) {
+    if (input.extent().streamsByIndex()) {
       return IndexCursor.of(input, this, epoch);
     }
     Cursor elements = input.stream(epoch);
@@ -105,9 +105,11 @@ record Slice(String name, long first, long stride, long limit) implements Operat
   @Override
   public void describe(OrderDescription description) {
     description.operation(
-        stride > 1 || name.equals("shard")
-            ? "shard(%s, %s)".formatted(stride, first)
-            : "%s(%s)".formatted(name, name.equals("take") ? limit : first));
+        switch (name) {
+          case "take" -> "take(" + limit + ")";
+          case "skip" -> "skip(" + first + ")";
+          default -> "shard(" + stride + ", " + first + ")";
+        });
   }
 
   private static long checkCount(String method, long count) {

@@ -37,7 +37,6 @@ record Zip(Stage left, Stage right, Extent extent) implements Stage {
       @Override
       public @Nullable Batch next() {
         Batch first;
-        Batch second;
         try {
           first = lefts.next();
         } catch (CancelledException e) {
@@ -46,7 +45,7 @@ record Zip(Stage left, Stage right, Extent extent) implements Stage {
           rights.next(); // Drops the failed element's partner, or all later pairs would be wrong.
           throw e;
         }
-        second = first == null ? null : rights.next();
+        Batch second = first == null ? null : rights.next();
         return first == null || second == null ? null : Rows.sideBySide(first, second);
       }
 

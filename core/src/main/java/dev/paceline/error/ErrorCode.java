@@ -17,6 +17,7 @@ public enum ErrorCode {
   OUT_OF_RANGE,
   NON_FINITE,
   FUNCTION_FAILED,
+  INPUT_FAILED,
   INTERNAL;
 
   /** Returns a new exception of the class that has this code. */
@@ -36,6 +37,7 @@ public enum ErrorCode {
       case OUT_OF_RANGE -> new OutOfRangeException(message, task, cause);
       case NON_FINITE -> new NonFiniteException(message, task, cause);
       case FUNCTION_FAILED -> new FunctionFailedException(message, task, cause);
+      case INPUT_FAILED -> new InputFailedException(message, task, cause);
       case INTERNAL -> new InternalException(message, task, cause);
     };
   }

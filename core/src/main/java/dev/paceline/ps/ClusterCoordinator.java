@@ -3,6 +3,7 @@ package dev.paceline.ps;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.OutOfRangeException;
 import dev.paceline.ps.internal.coordinator.Coordinator;
 import dev.paceline.remote.RemoteRunnable;
 import dev.paceline.remote.RemoteSupplier;
@@ -30,6 +31,9 @@ import org.jspecify.annotations.Nullable;
  * <p>The first error of any closure cancels all others. It is thrown once, by the next {@code
  * schedule}, {@code join} or {@code done}, when nothing runs any more, and the coordinator is then
  * as new. Only the loss of a parameter server is final, and is thrown by every call.
+ *
+ * <p>The end of a dataset is milder. A closure that throws {@link OutOfRangeException} fails alone,
+ * and {@code join} or {@code done} throws that once, when all closures have ended.
  */
 public final class ClusterCoordinator implements AutoCloseable {
   private final Coordinator coordinator;

@@ -57,7 +57,7 @@ public final class ChildMain {
   private static boolean isDefect(Throwable failure) {
     return !(failure instanceof PacelineException known)
         || switch (known.code()) {
-          case FUNCTION_FAILED, INTERNAL -> true;
+          case FUNCTION_FAILED, INPUT_FAILED, INTERNAL -> true;
           default -> false;
         };
   }

@@ -23,6 +23,8 @@ import org.jspecify.annotations.Nullable;
 public record Replicas(int perWorker, Workers workers) {
   public static final int MAX_PER_WORKER = 1024;
 
+  private static final ScopedValue<Boolean> IN_DATASET_FUNCTION = ScopedValue.newInstance();
+
   public Replicas {
     requireValidCount(perWorker);
   }
@@ -40,6 +42,15 @@ public record Replicas(int perWorker, Workers workers) {
     if (Replica.current() != null) {
       throw new FailedPreconditionException("cannot " + action + " inside a replica");
     }
+    if (IN_DATASET_FUNCTION.isBound()) {
+      throw new FailedPreconditionException("a dataset function cannot " + action);
+    }
+  }
+
+  /** Calls a user's dataset function, which differs from worker to worker and so must act alone. */
+  public static <T extends @Nullable Object> T inDatasetFunction(
+      ScopedValue.CallableOp<T, Exception> function) throws Exception {
+    return ScopedValue.where(IN_DATASET_FUNCTION, true).call(function);
   }
 
   public int count() {

@@ -91,7 +91,7 @@ public final class Failures {
     trailers.put(TRAILER, failure);
     Status.Code code =
         switch (error.code()) {
-          case NON_FINITE, FUNCTION_FAILED -> Status.Code.UNKNOWN;
+          case NON_FINITE, FUNCTION_FAILED, INPUT_FAILED -> Status.Code.UNKNOWN;
           default -> Status.Code.valueOf(error.code().name());
         };
     return code.toStatus().asRuntimeException(trailers);

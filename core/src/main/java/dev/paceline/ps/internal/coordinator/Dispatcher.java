@@ -67,6 +67,7 @@ final class Dispatcher {
     try {
       await(idle, () -> scheduler.isIdle() || closed);
       throwAnyError();
+      throwAnyEndOfData();
     } finally {
       lock.unlock();
     }
@@ -76,6 +77,7 @@ final class Dispatcher {
     return ask(
         _ -> {
           throwAnyError();
+          throwAnyEndOfData();
           return scheduler.isIdle();
         });
   }
@@ -197,6 +199,13 @@ final class Dispatcher {
     if (error != null) {
       idle.signalAll();
       throw Failures.rethrown(error);
+    }
+  }
+
+  private void throwAnyEndOfData() {
+    PacelineException end = scheduler.isIdle() ? scheduler.takeEndOfData() : null;
+    if (end != null) {
+      throw Failures.rethrown(end);
     }
   }
 

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.AbortedException;
 import dev.paceline.error.CancelledException;
+import dev.paceline.error.OutOfRangeException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.wire.Advance;
 import dev.paceline.ps.internal.wire.StepName;
@@ -54,6 +55,9 @@ public final class Scheduler {
 
   /** The first error since the last one was taken. While there is one, nothing is scheduled. */
   private @Nullable PacelineException error;
+
+  /** The first end of data since the last was taken. It stops no other closure. */
+  private @Nullable PacelineException endOfData;
 
   /** Why the job can never go on. */
   private @Nullable PacelineException haltedBy;
@@ -129,7 +133,11 @@ public final class Scheduler {
     Attempt attempt = requireNonNull(unsettled.get(id));
     attempt.ownFault = true;
     doubt(attempt, failure);
-    raise(failure);
+    if (!(failure instanceof OutOfRangeException)) {
+      raise(failure);
+    } else if (endOfData == null && error == null) {
+      endOfData = failure;
+    }
   }
 
   /**
@@ -181,6 +189,7 @@ public final class Scheduler {
       return;
     }
     error = failure;
+    endOfData = null;
     backlog.all().forEach(closure -> fail(closure, cancellation()));
     unsettled.values().forEach(attempt -> attempt.closure().cancelled = true);
     for (WorkerSlot worker : workers.values()) {
@@ -263,6 +272,13 @@ public final class Scheduler {
   public @Nullable PacelineException takeError() {
     PacelineException taken = error;
     error = haltedBy;
+    return taken;
+  }
+
+  /** Returns, once, why a closure found no more data. Call only when idle. */
+  public @Nullable PacelineException takeEndOfData() {
+    PacelineException taken = endOfData;
+    endOfData = null;
     return taken;
   }
 

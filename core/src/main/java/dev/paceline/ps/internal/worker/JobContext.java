@@ -3,8 +3,9 @@ package dev.paceline.ps.internal.worker;
 import static java.util.Objects.requireNonNull;
 
 import dev.paceline.cluster.TaskId;
-import dev.paceline.error.FunctionFailedException;
-import dev.paceline.error.PacelineException;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.InputFailedException;
+import dev.paceline.error.UnavailableException;
 import dev.paceline.ps.internal.client.RemoteVariable;
 import dev.paceline.ps.internal.client.Servers;
 import dev.paceline.ps.internal.client.VariableAccess;
@@ -64,10 +65,10 @@ final class JobContext {
             requireNonNull(decode(fetch(Fetch.newBuilder().setResource(id)), ClosureRun::current));
     try {
       return requireNonNull(supplier.get(), "its supplier returned null");
-    } catch (PacelineException e) {
-      throw e;
+    } catch (UnavailableException | CancelledException | InputFailedException e) {
+      throw e; // Not this supplier's fault.
     } catch (Exception e) {
-      throw new FunctionFailedException(
+      throw new InputFailedException(
           "a per-worker value could not be built on " + task() + ": " + e, task(), e);
     }
   }

@@ -1,6 +1,8 @@
 package dev.paceline.train.internal.ps;
 
 import dev.paceline.error.CancelledException;
+import dev.paceline.error.ErrorCode;
+import dev.paceline.error.InputFailedException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.ps.ClusterCoordinator;
 import dev.paceline.ps.RemoteValue;
@@ -46,15 +48,26 @@ final class InFlight<T extends @Nullable Object> {
         coordinator.join();
       } catch (PacelineException first) {
         if (failure instanceof CancelledException && !interrupted) {
-          throw first;
+          throw unwrapped(first);
         }
       } finally {
         if (interrupted) {
           Thread.currentThread().interrupt();
         }
       }
-      throw failure;
+      throw unwrapped(failure);
     }
+  }
+
+  /** The user made no per-worker value, and knows a missing file or a bad model by its own type. */
+  private static RuntimeException unwrapped(RuntimeException failure) {
+    if (!(failure instanceof InputFailedException input)) {
+      return failure;
+    }
+    Throwable cause = input.getCause();
+    ErrorCode code =
+        cause instanceof PacelineException known ? known.code() : ErrorCode.FUNCTION_FAILED;
+    return code.exception(String.valueOf(input.getMessage()), input.task().orElse(null), cause);
   }
 
   /**
