@@ -136,7 +136,7 @@ class DemoIT {
 
     Files.copy(
         folder.resolve("train-labels-idx1-ubyte.gz"), images, StandardCopyOption.REPLACE_EXISTING);
-    assertRefusesData("ps", "[4096]");
+    assertRefusesData("ps", "must hold 28 x 28 images");
 
     Files.delete(images);
     assertRefusesData("sync", "train-images-idx3-ubyte");
