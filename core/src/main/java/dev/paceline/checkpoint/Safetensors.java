@@ -1,22 +1,20 @@
 package dev.paceline.checkpoint;
 
-import static java.lang.foreign.ValueLayout.JAVA_BYTE;
-
-import dev.paceline.checkpoint.SafetensorsHeader.Entry;
+import dev.paceline.checkpoint.internal.SafetensorsHeader;
+import dev.paceline.checkpoint.internal.SafetensorsHeader.Entry;
+import dev.paceline.checkpoint.internal.SafetensorsParser;
+import dev.paceline.checkpoint.internal.SafetensorsWriter;
 import dev.paceline.error.DataLossException;
 import dev.paceline.storage.Storage;
 import dev.paceline.storage.StoredFile;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.TensorMemory;
-import java.io.IOException;
-import java.io.OutputStream;
 import java.lang.foreign.MemorySegment;
 import java.net.URI;
 import java.nio.file.Path;
 import java.util.Collections;
 import java.util.Map;
-import java.util.Objects;
 import java.util.TreeMap;
 
 /**
@@ -24,8 +22,6 @@ import java.util.TreeMap;
  * {@link DType} but {@code STRING} can be stored, at any size.
  */
 public final class Safetensors {
-  private static final int CHUNK_BYTES = 256 << 10;
-
   private Safetensors() {}
 
   /** What a file holds. Both maps are sorted by name and cannot be changed. */
@@ -39,19 +35,7 @@ public final class Safetensors {
 
   /** Creates or replaces a file, all or nothing. Equal contents give equal bytes. */
   public static void write(URI file, Map<String, Tensor> tensors, Map<String, String> metadata) {
-    SafetensorsHeader header = SafetensorsHeader.describing(tensors, metadata);
-    byte[] encoded = header.encode();
-    Storage.of(file)
-        .put(
-            file,
-            out -> {
-              out.write(encoded);
-              byte[] chunk = new byte[CHUNK_BYTES];
-              for (Entry entry : header.entries()) {
-                Tensor tensor = Objects.requireNonNull(tensors.get(entry.name()));
-                copy(TensorMemory.bytes(tensor), chunk, out);
-              }
-            });
+    Storage.of(file).put(file, SafetensorsWriter.of(tensors, metadata));
   }
 
   /** Creates or replaces a local file, all or nothing. */
@@ -74,9 +58,7 @@ public final class Safetensors {
       for (Entry entry : header.entries()) {
         MemorySegment bytes = TensorMemory.allocate(entry.end() - entry.begin());
         stored.read(dataStart + entry.begin(), bytes);
-        if (entry.type().dtype == DType.BOOL) {
-          checkBooleans(bytes, entry, name);
-        }
+        entry.checkValues(bytes, name);
         tensors.put(entry.name(), TensorMemory.wrap(entry.type().dtype, entry.shape(), bytes));
       }
       return new Contents(tensors, header.metadata());
@@ -86,23 +68,5 @@ public final class Safetensors {
   /** Reads a whole local file. */
   public static Contents read(Path file) {
     return read(file.toUri());
-  }
-
-  private static void copy(MemorySegment bytes, byte[] chunk, OutputStream out) throws IOException {
-    for (long done = 0; done < bytes.byteSize(); done += chunk.length) {
-      int count = (int) Math.min(chunk.length, bytes.byteSize() - done);
-      MemorySegment.copy(bytes, JAVA_BYTE, done, chunk, 0, count);
-      out.write(chunk, 0, count);
-    }
-  }
-
-  private static void checkBooleans(MemorySegment bytes, Entry entry, String file) {
-    for (long i = 0; i < bytes.byteSize(); i++) {
-      if ((bytes.get(JAVA_BYTE, i) & ~1) != 0) {
-        throw new DataLossException(
-            "%s is corrupt: element %d of the BOOL tensor '%s' is neither 0 nor 1"
-                .formatted(file, i, entry.name()));
-      }
-    }
   }
 }

@@ -1,4 +1,6 @@
-/** How weights are stored. Start at {@link dev.paceline.checkpoint.Safetensors}. */
+/**
+ * Saving and restoring a job's state. Start at {@link dev.paceline.checkpoint.CheckpointManager}.
+ */
 @NullMarked
 package dev.paceline.checkpoint;
 

@@ -1,5 +1,7 @@
 package dev.paceline.collective;
 
+import dev.paceline.checkpoint.Checkpointable;
+import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
@@ -37,7 +39,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>All workers must make the same calls in the same order, from one thread at a time.
  */
-public final class MultiWorkerMirroredStrategy implements Strategy {
+public final class MultiWorkerMirroredStrategy implements Strategy, Checkpointable {
   /** Seated workers are all waiting to connect, so one that takes longer is out of reach. */
   private static final int HEARTBEATS_TO_CONNECT = 3;
 
@@ -55,6 +57,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
   private @Nullable CollectiveGroup group;
   private @Nullable Engine engine;
   private @Nullable ElasticGroup elastic;
+  private @Nullable MirroredKeeper keeper;
   private int replicasPerWorker = 1;
   private boolean closed;
 
@@ -190,6 +193,18 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
     return resolver.cluster().chief().map(task::equals).orElse(true);
   }
 
+  @Override
+  public Keeper keeper() {
+    checkOpen();
+    if (keeper == null) {
+      FolderCheck folders =
+          new FolderCheck(rendezvous, bounds.job(), task, links.heartbeatTimeout());
+      cleanUps.push(folders::close);
+      keeper = new MirroredKeeper(this, cells, folders);
+    }
+    return keeper;
+  }
+
   /** Releases something when this strategy closes, such as the engine behind some variables. */
   public void onClose(Runnable release) {
     checkOpen();
@@ -203,6 +218,11 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
     while (!cleanUps.isEmpty()) {
       cleanUps.pop().run();
     }
+  }
+
+  /** Null unless the program has asked for the {@link #elastic} group. */
+  @Nullable Engine engineInUse() {
+    return engine;
   }
 
   private Replicas replicas() {

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import dev.paceline.checkpoint.internal.SafetensorsHeader;
 import dev.paceline.error.DataLossException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.tensor.DType;

@@ -29,7 +29,7 @@ public final class Engine implements AutoCloseable {
   private Journal journal = new Journal();
   private @Nullable Communicator links;
   private int runs;
-  private boolean isRunning;
+  private @Nullable Run<?> current;
   private boolean hasStarted;
   private boolean missedTheEnd;
   private boolean hasLeft;
@@ -76,7 +76,12 @@ public final class Engine implements AutoCloseable {
 
   /** Whether the caller is inside a run: in a step, a listener or the like. */
   public boolean isRunning() {
-    return isRunning;
+    return current != null;
+  }
+
+  /** On the chief: whether the variables hold no step that could still be lost. */
+  public boolean holdsConfirmedState() {
+    return current == null || current.hasReportedAll(journal);
   }
 
   /** Throws if this worker's variables are not the job's. */
@@ -93,18 +98,18 @@ public final class Engine implements AutoCloseable {
     if (hasLeft) {
       throw new FailedPreconditionException(task + " has left the job");
     }
-    if (isRunning) {
+    if (isRunning()) {
       throw new FailedPreconditionException(
           "cannot begin " + work.description() + " from inside another call of the group");
     }
     Run<P> run = new Run<>(work, task);
     Outcome outcome = null;
-    isRunning = true;
+    current = run;
     hasStarted = true;
     try {
       outcome = complete(run, work, runs++);
     } finally {
-      isRunning = false;
+      current = null;
       if (crew instanceof SoloCrew) {
         // Nobody will ask what happened, and a run that broke off holds nobody up.
         journal = new Journal();

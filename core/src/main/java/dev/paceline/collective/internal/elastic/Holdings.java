@@ -1,6 +1,7 @@
 package dev.paceline.collective.internal.elastic;
 
 import com.google.protobuf.ByteString;
+import dev.paceline.checkpoint.internal.Slice;
 import dev.paceline.collective.internal.Communicator;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.tensor.Tensor;
@@ -67,6 +68,14 @@ public final class Holdings {
     }
     holding.moveTo(memory);
     return holding;
+  }
+
+  /** The variables, as a checkpoint sees them. */
+  public List<Slice> slices() {
+    return byName.values().stream()
+        .map(
+            each -> Slice.whole(each.spec().name(), each.spec().dtype(), each.spec().shape(), each))
+        .toList();
   }
 
   /**

@@ -5,11 +5,14 @@ import static java.util.Objects.requireNonNull;
 import static java.util.Objects.requireNonNullElse;
 
 import com.google.protobuf.ByteString;
+import com.google.protobuf.InvalidProtocolBufferException;
 import dev.paceline.collective.internal.Communicator;
+import dev.paceline.error.DataLossException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.remote.internal.Codec;
 import dev.paceline.remote.internal.Payload;
 import dev.paceline.tensor.internal.TensorMemory;
+import dev.paceline.transport.internal.wire.Failure;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -18,12 +21,12 @@ import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /** Sends objects, whose sizes only their senders know, through collectives. */
-final class Parcels {
+public final class Parcels {
   private static final int MAX_BYTES = 1 << 30;
 
   private Parcels() {}
 
-  static ByteString pack(@Nullable Object value) {
+  public static ByteString pack(@Nullable Object value) {
     Payload payload = Codec.encode(value);
     if (payload.size() > MAX_BYTES) {
       throw new InvalidArgumentException(
@@ -42,12 +45,20 @@ final class Parcels {
     return Codec.decode(Payload.of(parcel), loader, UnaryOperator.identity());
   }
 
-  static <T> T unpack(ByteString parcel, Class<T> type) {
+  public static <T> T unpack(ByteString parcel, Class<T> type) {
     return type.cast(requireNonNull(unpack(parcel)));
   }
 
+  public static Failure failure(ByteString parcel) {
+    try {
+      return Failure.parseFrom(parcel);
+    } catch (InvalidProtocolBufferException e) {
+      throw new DataLossException("another worker's error arrived damaged", e);
+    }
+  }
+
   /** Returns the root's parcel. The others' are ignored. */
-  static ByteString broadcast(Communicator group, ByteString parcel, int root) {
+  public static ByteString broadcast(Communicator group, ByteString parcel, int root) {
     int[] size = {parcel.size()};
     group.broadcast(MemorySegment.ofArray(size), root);
     byte[] bytes = group.rank() == root ? parcel.toByteArray() : new byte[size[0]];

@@ -3,10 +3,8 @@ package dev.paceline.collective.internal.elastic;
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
 
 import com.google.protobuf.ByteString;
-import com.google.protobuf.InvalidProtocolBufferException;
 import dev.paceline.collective.internal.Communicator;
 import dev.paceline.collective.internal.Operand;
-import dev.paceline.error.DataLossException;
 import dev.paceline.strategy.ReduceOp;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.internal.TensorMemory;
@@ -55,20 +53,12 @@ final class Poll {
     group.allReduce(operands, ReduceOp.SUM, bfloat16);
     if (carried(FAILED)) {
       ByteString parcel = failure == null ? ByteString.EMPTY : failure.toByteString();
-      failure = parse(Parcels.gather(group, parcel).getFirst());
+      failure = Parcels.failure(Parcels.gather(group, parcel).getFirst());
     }
     return new Vote(carried(STOP), carried(REGROUP), failure);
   }
 
   private boolean carried(int question) {
     return tally.getAtIndex(JAVA_DOUBLE, question) > 0;
-  }
-
-  private static Failure parse(ByteString parcel) {
-    try {
-      return Failure.parseFrom(parcel);
-    } catch (InvalidProtocolBufferException e) {
-      throw new DataLossException("another worker's error arrived damaged", e);
-    }
   }
 }

@@ -123,6 +123,11 @@ final class Run<P> {
         : Failures.decode(failure);
   }
 
+  /** Whether the chief has reported every round that is applied here. */
+  boolean hasReportedAll(Journal journal) {
+    return journal.outbox.isEmpty() || journal.outbox.getLast().round() <= deliveredThrough;
+  }
+
   void checkIsSameAs(String description) {
     if (!description.equals(work.description())) {
       throw differs(description);

@@ -1,6 +1,6 @@
-package dev.paceline.checkpoint;
+package dev.paceline.checkpoint.internal;
 
-import static dev.paceline.checkpoint.SafetensorsHeader.MAX_JSON_BYTES;
+import static dev.paceline.checkpoint.internal.SafetensorsHeader.MAX_JSON_BYTES;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Comparator.comparingLong;
 
@@ -10,8 +10,8 @@ import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.core.JsonToken;
 import com.fasterxml.jackson.core.StreamReadConstraints;
 import com.fasterxml.jackson.core.StreamReadFeature;
-import dev.paceline.checkpoint.SafetensorsHeader.Entry;
-import dev.paceline.checkpoint.SafetensorsHeader.StoredType;
+import dev.paceline.checkpoint.internal.SafetensorsHeader.Entry;
+import dev.paceline.checkpoint.internal.SafetensorsHeader.StoredType;
 import dev.paceline.error.DataLossException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.storage.StoredFile;
@@ -29,7 +29,7 @@ import java.util.TreeMap;
 import java.util.stream.LongStream;
 
 /** Reads the header of a safetensors file and enforces the format's rules. */
-final class SafetensorsParser {
+public final class SafetensorsParser {
   private static final int MAX_RANK = 255;
   private static final JsonFactory JSON =
       JsonFactory.builder()
@@ -43,11 +43,11 @@ final class SafetensorsParser {
 
   private final String fileName;
 
-  SafetensorsParser(String fileName) {
+  public SafetensorsParser(String fileName) {
     this.fileName = fileName;
   }
 
-  SafetensorsHeader parse(StoredFile file) {
+  public SafetensorsHeader parse(StoredFile file) {
     byte[] bytes = readJson(file);
     SafetensorsHeader header;
     try (JsonParser json =

@@ -1,17 +1,19 @@
-package dev.paceline.checkpoint;
+package dev.paceline.checkpoint.internal;
 
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Comparator.comparing;
 
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonGenerator;
+import dev.paceline.error.DataLossException;
 import dev.paceline.error.InternalException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
-import dev.paceline.tensor.Tensor;
 import java.io.IOException;
 import java.io.StringWriter;
+import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
@@ -29,15 +31,26 @@ import java.util.TreeMap;
  *
  * @param entries the tensors, in the order of their bytes
  */
-record SafetensorsHeader(List<Entry> entries, Map<String, String> metadata) {
+public record SafetensorsHeader(List<Entry> entries, Map<String, String> metadata) {
   static final String METADATA = "__metadata__";
   static final int MAX_JSON_BYTES = 100_000_000;
 
   /** A tensor, and where its bytes lie, counted from the end of the JSON. */
-  record Entry(String name, StoredType type, Shape shape, long begin, long end) {}
+  public record Entry(String name, StoredType type, Shape shape, long begin, long end) {
+    /** Refuses bytes that are no values of this type. */
+    public void checkValues(MemorySegment bytes, String file) {
+      for (long i = 0; type == StoredType.BOOL && i < bytes.byteSize(); i++) {
+        if ((bytes.get(JAVA_BYTE, i) & ~1) != 0) {
+          throw new DataLossException(
+              "%s is corrupt: element %d of the BOOL tensor '%s' is neither 0 nor 1"
+                  .formatted(file, i, name));
+        }
+      }
+    }
+  }
 
   /** The format's names for our types. Wider ones are written first, which aligns every tensor. */
-  enum StoredType {
+  public enum StoredType {
     I64(DType.INT64),
     F64(DType.FLOAT64),
     F32(DType.FLOAT32),
@@ -47,30 +60,38 @@ record SafetensorsHeader(List<Entry> entries, Map<String, String> metadata) {
     U8(DType.UINT8),
     BOOL(DType.BOOL);
 
-    final DType dtype;
+    public final DType dtype;
 
     StoredType(DType dtype) {
       this.dtype = dtype;
     }
+
+    /** Variables have no type that is missing here. */
+    static StoredType valueOf(DType dtype) {
+      return typeOf(new Planned("", dtype, Shape.of()));
+    }
   }
 
-  static SafetensorsHeader describing(Map<String, Tensor> tensors, Map<String, String> metadata) {
-    if (tensors.containsKey(METADATA)) {
-      throw new InvalidArgumentException("safetensors reserves the name " + METADATA);
-    }
-    List<Map.Entry<String, Tensor>> ordered = new ArrayList<>(new TreeMap<>(tensors).entrySet());
-    ordered.sort(comparing(SafetensorsHeader::typeOf));
+  /** A tensor that is to be written. */
+  record Planned(String name, DType dtype, Shape shape) {}
+
+  static SafetensorsHeader describing(List<Planned> tensors, Map<String, String> metadata) {
+    List<Planned> ordered = new ArrayList<>(tensors);
+    ordered.sort(comparing(SafetensorsHeader::typeOf).thenComparing(Planned::name));
     List<Entry> entries = new ArrayList<>();
     long begin = 0;
-    for (Map.Entry<String, Tensor> named : ordered) {
-      long end = begin + named.getValue().byteSize();
-      entries.add(new Entry(named.getKey(), typeOf(named), named.getValue().shape(), begin, end));
+    for (Planned tensor : ordered) {
+      if (tensor.name().equals(METADATA)) {
+        throw new InvalidArgumentException("safetensors reserves the name " + METADATA);
+      }
+      long end = begin + tensor.shape().size() * tensor.dtype().byteSize();
+      entries.add(new Entry(tensor.name(), typeOf(tensor), tensor.shape(), begin, end));
       begin = end;
     }
     return new SafetensorsHeader(entries, new TreeMap<>(Map.copyOf(metadata)));
   }
 
-  long dataBytes() {
+  public long dataBytes() {
     return entries.isEmpty() ? 0 : entries.getLast().end();
   }
 
@@ -120,14 +141,14 @@ record SafetensorsHeader(List<Entry> entries, Map<String, String> metadata) {
     return text.toString();
   }
 
-  private static StoredType typeOf(Map.Entry<String, Tensor> named) {
-    DType dtype = named.getValue().dtype();
+  private static StoredType typeOf(Planned tensor) {
+    DType dtype = tensor.dtype();
     for (StoredType type : StoredType.values()) {
       if (type.dtype == dtype) {
         return type;
       }
     }
     throw new InvalidArgumentException(
-        "safetensors cannot hold the " + dtype + " tensor '" + named.getKey() + "'");
+        "safetensors cannot hold the " + dtype + " tensor '" + tensor.name() + "'");
   }
 }

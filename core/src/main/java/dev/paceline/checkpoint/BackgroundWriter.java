@@ -1,0 +1,124 @@
+package dev.paceline.checkpoint;
+
+import dev.paceline.checkpoint.internal.Contents;
+import dev.paceline.checkpoint.internal.Keeper;
+import dev.paceline.checkpoint.internal.Manifest;
+import dev.paceline.checkpoint.internal.Retention;
+import dev.paceline.checkpoint.internal.RunFolder;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.InternalException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.storage.Storage;
+import dev.paceline.transport.internal.Failures;
+import java.net.URI;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicReference;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Turns cuts into checkpoints on a thread of its own, one at a time, and then prunes. */
+final class BackgroundWriter {
+  private static final Logger LOG = LoggerFactory.getLogger(BackgroundWriter.class);
+  private static final Duration REMINDER = Duration.ofSeconds(30);
+
+  /** What a save knows once its cut is taken. */
+  record Job(Keeper.Cut cut, SavePoint point, Map<String, String> state, long startNanos) {}
+
+  private final RunFolder folder;
+  private final Retention retention;
+  private final Set<URI> damaged = ConcurrentHashMap.newKeySet();
+  private final AtomicReference<@Nullable PacelineException> failure = new AtomicReference<>();
+  private volatile @Nullable Thread thread;
+  private volatile @Nullable Saved last;
+
+  BackgroundWriter(RunFolder folder, Retention retention) {
+    this.folder = folder;
+    this.retention = retention;
+  }
+
+  /** Takes over the cut. Call only after {@link #await}. */
+  void start(Job job) {
+    Duration pause = Duration.ofNanos(System.nanoTime() - job.startNanos());
+    Instant now = Instant.now();
+    // No daemon: a program that returns from main still finishes its last checkpoint.
+    thread =
+        Thread.ofPlatform()
+            .daemon(false)
+            .name("paceline-checkpoint")
+            .start(() -> run(job, now, pause));
+  }
+
+  boolean isBusy() {
+    Thread running = thread;
+    return running != null && running.isAlive();
+  }
+
+  /** Waits for the save in progress, and throws a failure that has not been thrown yet. */
+  void await() {
+    Thread running = thread;
+    try {
+      while (running != null && !running.join(REMINDER)) {
+        LOG.warn("Still waiting for a checkpoint in {}", Storage.describe(folder.location()));
+      }
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new CancelledException("interrupted while waiting for a checkpoint to be written", e);
+    }
+    PacelineException failed = failure.getAndSet(null);
+    if (failed != null) {
+      throw Failures.rethrown(failed);
+    }
+  }
+
+  Optional<Saved> last() {
+    return Optional.ofNullable(last);
+  }
+
+  void markDamaged(URI checkpoint) {
+    damaged.add(checkpoint);
+  }
+
+  private void run(Job job, Instant takenAt, Duration pause) {
+    long step = job.point().step();
+    try (Keeper.Cut _ = job.cut()) {
+      RunFolder.Save save = write(job, takenAt);
+      Duration total = Duration.ofNanos(System.nanoTime() - job.startNanos());
+      last = new Saved(save.location(), step, pause, total);
+      LOG.info("Saved step {} to {}", step, Storage.describe(save.location()));
+      retention.prune(folder, save, damaged);
+    } catch (RuntimeException | Error e) {
+      LOG.error("The checkpoint of step {} failed: {}", step, e.getMessage());
+      failure.set(
+          e instanceof PacelineException own
+              ? own
+              : new InternalException("the checkpoint of step " + step + " failed: " + e, e));
+    }
+  }
+
+  private RunFolder.Save write(Job job, Instant takenAt) {
+    SavePoint point = job.point();
+    RunFolder.Save save = folder.next(point.step());
+    try {
+      Contents contents = job.cut().write(save.location());
+      new Manifest(
+              point.step(),
+              takenAt.toString(),
+              point.metrics(),
+              job.state(),
+              point.applied().sequences(),
+              contents.files(),
+              contents.entries())
+          .commit(save.location());
+      return save;
+    } catch (RuntimeException e) {
+      RunFolder.discard(save, e);
+      throw e;
+    }
+  }
+}

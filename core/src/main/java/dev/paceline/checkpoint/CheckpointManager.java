@@ -1,0 +1,354 @@
+package dev.paceline.checkpoint;
+
+import dev.paceline.checkpoint.internal.Keeper;
+import dev.paceline.checkpoint.internal.LoadPlan;
+import dev.paceline.checkpoint.internal.Retention;
+import dev.paceline.checkpoint.internal.RunFolder;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.storage.Storage;
+import java.net.URI;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.function.Predicate;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Saves a strategy's variables, optimizer state and applied steps into a folder, restores them, and
+ * removes old checkpoints. A save pauses training for a copy in memory, and writes in the
+ * background.
+ *
+ * {@snippet :
+ * Variable w = strategy.variable("w", Tensor.zeros(784, 10));
+ * try (var checkpoints = CheckpointManager.builder(Path.of("run")).every(100).open(strategy)) {
+ *   long step = checkpoints.restore().map(Restored::step).orElse(0L);
+ *   while (step < 1000) {
+ *     train(w, step++);
+ *     checkpoints.saveIfDue(step);
+ *   }
+ * }
+ * }
+ *
+ * <p>Under the mirrored strategy every worker makes the same calls, and the chief writes. An
+ * elastic loop's listener, which runs on the chief alone, may save too. A manager is for one thread
+ * at a time, and a folder for one job at a time.
+ *
+ * <p>If a background save fails, the next call that saves, waits or closes throws its error.
+ */
+public final class CheckpointManager implements AutoCloseable {
+  private static final Logger LOG = LoggerFactory.getLogger(CheckpointManager.class);
+  private static final Duration DEFAULT_INTERVAL = Duration.ofMinutes(10);
+
+  private final Keeper keeper;
+  private final RunFolder folder;
+  private final Retention retention;
+  private final long everySteps;
+  private final @Nullable Duration everyTime;
+  private final BackgroundWriter writer;
+  private final UserState state = new UserState();
+
+  private long lastStep;
+  private long lastNanos = System.nanoTime();
+  private boolean hasReserved;
+  private boolean closed;
+
+  private CheckpointManager(Builder options, Keeper keeper) {
+    this.keeper = keeper;
+    this.folder = new RunFolder(options.folder);
+    this.retention = new Retention(options.keep, options.best);
+    this.everySteps = options.everySteps;
+    this.everyTime =
+        options.everyTime == null && everySteps == Long.MAX_VALUE
+            ? DEFAULT_INTERVAL
+            : options.everyTime;
+    this.writer = new BackgroundWriter(folder, retention);
+  }
+
+  /** Begins to set up a manager. The folder is created when needed. */
+  public static Builder builder(URI folder) {
+    return new Builder(folder);
+  }
+
+  /** For a local folder, or a network one that every task has at the same path. */
+  public static Builder builder(Path folder) {
+    return builder(folder.toUri());
+  }
+
+  /** The run's folder. */
+  public URI folder() {
+    return folder.location();
+  }
+
+  /**
+   * Adds state of your own to every save and restore, as text: 256 KiB in all. Both functions run
+   * on the thread that saves or restores.
+   */
+  public CheckpointManager track(String name, Supplier<String> save, Consumer<String> restore) {
+    state.track(name, save, restore);
+    return this;
+  }
+
+  /**
+   * Loads the newest whole checkpoint, if the folder has any. Create the variables first.
+   *
+   * <p>Under parameter servers this cancels the closures that have not ended. It also ends the loss
+   * of a server: it waits for the server to come back, and the coordinator, variables and
+   * per-worker values then work again.
+   *
+   * @throws FailedPreconditionException listing each variable or state that is missing, misshapen
+   *     or stored but not in the program; nothing has changed then
+   * @throws DataLossException if there are checkpoints, and all are damaged
+   */
+  public Optional<Restored> restore() {
+    return restore(_ -> true);
+  }
+
+  /** Like {@link #restore()}, but ignores variables, stored or not, whose names fail the test. */
+  public Optional<Restored> restore(Predicate<String> names) {
+    return restore(folder::newestWhole, names);
+  }
+
+  /** Like {@link #restore()}, for a given checkpoint, such as the {@link #best} one. */
+  public Restored restore(Checkpoint checkpoint) {
+    Finder given =
+        _ -> {
+          checkpoint.verify();
+          return Optional.of(checkpoint);
+        };
+    return restore(given, _ -> true).orElseThrow();
+  }
+
+  /** The kept checkpoint that is best by the builder's metric, if any has that metric. */
+  public Optional<Checkpoint> best() {
+    Retention.Best best = retention.best();
+    if (best == null) {
+      throw new FailedPreconditionException("name a metric with keepLowest or keepHighest first");
+    }
+    List<Checkpoint> readable = new ArrayList<>();
+    for (URI location : Checkpoint.list(folder.location())) {
+      try {
+        readable.add(Checkpoint.open(location));
+      } catch (NotFoundException | DataLossException e) {
+        LOG.warn("Skipping a checkpoint: {}", e.getMessage());
+      }
+    }
+    return best.among(readable, Checkpoint::metrics);
+  }
+
+  /** Begins a save, once the one before it has ended. See {@link #save(Function)}. */
+  public boolean save(long step) {
+    return save(step, Map.of());
+  }
+
+  /** Begins a save that records these metrics. */
+  public boolean save(long step, Map<String, Double> metrics) {
+    return save(applied -> new SavePoint(step, applied, metrics));
+  }
+
+  /**
+   * Begins a save, once the one before it has ended, and returns when the state is copied.
+   *
+   * @param point is told which named steps the copy holds, which under parameter servers only the
+   *     copy itself can say
+   * @return whether a save began. It does not on a worker other than the chief of a fixed group,
+   *     nor in a new chief's first report of an elastic loop, when the variables are a step ahead
+   */
+  public boolean save(Function<AppliedSteps, SavePoint> point) {
+    checkOpen();
+    return keeper.onWriter(() -> begin(point));
+  }
+
+  /** Saves if that is due and no save is under way. Call it after each step; it is cheap. */
+  public boolean saveIfDue(long step) {
+    return saveIfDue(step, applied -> new SavePoint(step, applied, Map.of()));
+  }
+
+  /** Like {@link #saveIfDue(long)}, with the {@code point} of {@link #save(Function)}. */
+  public boolean saveIfDue(long step, Function<AppliedSteps, SavePoint> point) {
+    checkOpen();
+    return keeper.onWriter(
+        () -> {
+          if (writer.isBusy()) {
+            return false;
+          }
+          writer.await();
+          if (isDue(step)) {
+            return begin(point);
+          }
+          if (!hasReserved) {
+            hasReserved = true;
+            keeper.reserve();
+          }
+          return false;
+        });
+  }
+
+  /** Waits until this process has no save under way, and returns its {@link #lastSave}. */
+  public Optional<Saved> await() {
+    writer.await();
+    return lastSave();
+  }
+
+  /** The last save that this process finished, with its measured times. It does not wait. */
+  public Optional<Saved> lastSave() {
+    return writer.last();
+  }
+
+  /** Waits for the save under way. Close the manager before its strategy. */
+  @Override
+  public void close() {
+    closed = true;
+    writer.await();
+  }
+
+  private boolean isDue(long step) {
+    return step != lastStep
+        && (step / everySteps > lastStep / everySteps
+            || (everyTime != null
+                && Duration.ofNanos(System.nanoTime() - lastNanos).compareTo(everyTime) >= 0));
+  }
+
+  private boolean begin(Function<AppliedSteps, SavePoint> describe) {
+    writer.await();
+    long start = System.nanoTime();
+    Keeper.Cut cut = keeper.cut();
+    try {
+      SavePoint point = describe.apply(cut.applied());
+      writer.start(new BackgroundWriter.Job(cut, point, state.save(), start));
+      passed(point.step());
+    } catch (RuntimeException | Error e) {
+      cut.close();
+      throw e;
+    }
+    hasReserved = true;
+    return true;
+  }
+
+  private interface Finder {
+    Optional<Checkpoint> find(Consumer<Restored.Skipped> skipped);
+  }
+
+  private Optional<Restored> restore(Finder finder, Predicate<String> names) {
+    checkOpen();
+    Optional<Restored> found = keeper.decide(() -> choose(finder, names)).stream().findFirst();
+    found.ifPresent(
+        restored -> {
+          keeper.load(plan(restored.location(), names, restored.applied()));
+          state.restore(restored.state());
+          restored.skipped().forEach(skipped -> writer.markDamaged(skipped.location()));
+          passed(restored.step());
+          LOG.info(
+              "Restored step {} from {}", restored.step(), Storage.describe(restored.location()));
+        });
+    return found;
+  }
+
+  /** Returns one or none, as a list, which can travel to other workers. */
+  private List<Restored> choose(Finder finder, Predicate<String> names) {
+    try {
+      writer.await();
+    } catch (UnavailableException _) {
+      // The save fell with the server whose loss this restore is to mend. The writer logged it.
+    }
+    List<Restored.Skipped> skipped = new ArrayList<>();
+    Checkpoint found = finder.find(skipped::add).orElse(null);
+    if (found == null) {
+      return List.of();
+    }
+    plan(found.location(), names, found.applied())
+        .checkFits(keeper.variables(), names, state.missingFrom(found.state()));
+    return List.of(
+        new Restored(found.location(), found.step(), found.applied(), found.state(), skipped));
+  }
+
+  private static LoadPlan plan(URI checkpoint, Predicate<String> names, AppliedSteps applied) {
+    return new LoadPlan(checkpoint, name -> Optional.of(name).filter(names), true, applied);
+  }
+
+  private void passed(long step) {
+    lastStep = step;
+    lastNanos = System.nanoTime();
+  }
+
+  private void checkOpen() {
+    if (closed) {
+      throw new FailedPreconditionException("the checkpoint manager is closed");
+    }
+  }
+
+  /** A manager's options. Unless an interval is set, a save is due every ten minutes. */
+  public static final class Builder {
+    private final URI folder;
+    private int keep = 3;
+    private Retention.@Nullable Best best;
+    private long everySteps = Long.MAX_VALUE;
+    private @Nullable Duration everyTime;
+
+    private Builder(URI folder) {
+      this.folder = folder;
+    }
+
+    /** Makes a save due each time that the step passes a multiple of this. */
+    public Builder every(long steps) {
+      if (steps < 1) {
+        throw new InvalidArgumentException("cannot save every " + steps + " steps");
+      }
+      everySteps = steps;
+      return this;
+    }
+
+    /** Makes a save due this long after the last one began. It combines with a number of steps. */
+    public Builder every(Duration time) {
+      if (!time.isPositive()) {
+        throw new InvalidArgumentException("cannot save every " + time);
+      }
+      everyTime = time;
+      return this;
+    }
+
+    /** How many of the newest checkpoints stay: 3. */
+    public Builder keep(int last) {
+      if (last < 1) {
+        throw new InvalidArgumentException("at least 1 checkpoint must be kept, not " + last);
+      }
+      keep = last;
+      return this;
+    }
+
+    /** Also keeps the checkpoint that was saved with the lowest value of a metric. */
+    public Builder keepLowest(String metric) {
+      best = new Retention.Best(metric, false);
+      return this;
+    }
+
+    /** Also keeps the checkpoint that was saved with the highest value of a metric. */
+    public Builder keepHighest(String metric) {
+      best = new Retention.Best(metric, true);
+      return this;
+    }
+
+    /**
+     * Returns the manager of a strategy's checkpoints.
+     *
+     * @throws FailedPreconditionException if the folder cannot be written, or is not the same for
+     *     all tasks that hold variables
+     */
+    public CheckpointManager open(Checkpointable strategy) {
+      Keeper keeper = strategy.keeper();
+      keeper.requireShared(folder);
+      return new CheckpointManager(this, keeper);
+    }
+  }
+}

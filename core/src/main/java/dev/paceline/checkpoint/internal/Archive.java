@@ -1,0 +1,229 @@
+package dev.paceline.checkpoint.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.checkpoint.internal.SafetensorsHeader.Planned;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.optim.internal.OptimizerState;
+import dev.paceline.storage.Storage;
+import dev.paceline.storage.StoredFile;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.net.URI;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.SortedMap;
+import java.util.TreeMap;
+
+/**
+ * Reads any rows of stored variables, however they were divided when they were written. The source
+ * is a checkpoint, or a plain safetensors file, whose tensors count as variables. For one thread.
+ */
+public final class Archive implements AutoCloseable {
+  private static final String SUFFIX = ".safetensors";
+
+  private record OpenFile(
+      StoredFile file, long dataStart, Map<String, SafetensorsHeader.Entry> tensors) {}
+
+  private final URI location;
+  private final SortedMap<String, Entry> entries = new TreeMap<>();
+  private final Map<String, DataFile> files = new LinkedHashMap<>();
+  private final Map<String, OpenFile> opened = new HashMap<>();
+
+  private Archive(URI location) {
+    this.location = location;
+  }
+
+  public static boolean isPlainFile(URI location) {
+    return location.toString().endsWith(SUFFIX);
+  }
+
+  public static Archive open(URI location) {
+    if (!isPlainFile(location)) {
+      return of(location, Manifest.read(location));
+    }
+    Archive archive = new Archive(location);
+    OpenFile file = archive.parse(SUFFIX, Storage.of(location).open(location), location);
+    for (SafetensorsHeader.Entry tensor : file.tensors().values()) {
+      String name = tensor.name();
+      var part =
+          new Entry.Part(
+              0, Entry.rowsOf(tensor.shape()), SUFFIX, Map.of(Entry.VALUE, name), Map.of());
+      archive.entries.put(name, Entry.dense(name, tensor.type().dtype, tensor.shape(), part));
+    }
+    return archive;
+  }
+
+  public static Archive of(URI checkpoint, Manifest manifest) {
+    Archive archive = new Archive(checkpoint);
+    manifest.entries().forEach(entry -> archive.entries.put(entry.name(), entry));
+    manifest.files().forEach(file -> archive.files.put(file.name(), file));
+    return archive;
+  }
+
+  public SortedMap<String, Entry> entries() {
+    return Collections.unmodifiableSortedMap(entries);
+  }
+
+  /** Reads every byte of a checkpoint, and finds every tensor that its manifest names. */
+  public void verify() {
+    files.values().forEach(file -> file.verify(location));
+    for (Entry entry : entries.values()) {
+      for (Entry.Part part : entry.parts()) {
+        if (entry.kind().equals(Entry.DENSE)) {
+          part.tensors().keySet().forEach(column -> locate(entry, part, column));
+        }
+      }
+    }
+  }
+
+  /** Returns all rows of a column. */
+  public Tensor read(String name, String column) {
+    Entry entry = dense(name);
+    for (Entry.Part part : entry.parts()) {
+      if (!part.tensors().containsKey(column)) {
+        throw new NotFoundException(
+            "%s has no '%s' for '%s'".formatted(Storage.describe(location), column, name));
+      }
+    }
+    DType dtype = locate(entry, entry.parts().getFirst(), column).type().dtype;
+    Shape shape = entry.wholeShape();
+    MemorySegment bytes = TensorMemory.allocate(shape.size() * dtype.byteSize());
+    copy(entry, column, dtype, 0, bytes);
+    return TensorMemory.wrap(dtype, shape, bytes);
+  }
+
+  /** Replaces a slice's value, and its optimizer state by the stored one or by none. */
+  public void load(String name, Slice slice, boolean withOptimizerState) {
+    Entry entry = dense(name);
+    long firstElement = elementsBefore(entry, slice.firstRow());
+    copy(entry, Entry.VALUE, slice.dtype(), firstElement, slice.memory().value());
+    slice.memory().forgetStates();
+    if (!withOptimizerState) {
+      return;
+    }
+    for (var count : entry.updates(slice.firstRow(), slice.endRow()).entrySet()) {
+      String rule = count.getKey();
+      OptimizerState state = slice.memory().stateFor(OptimizerState.exampleOf(rule).orElseThrow());
+      state.setUpdates(count.getValue());
+      state
+          .slots()
+          .forEach(
+              (slot, live) ->
+                  copy(entry, Entry.column(rule, slot), state.slotType(), firstElement, live));
+    }
+  }
+
+  /** Writes the whole value of each variable into one plain file, a little at a time. */
+  public void export(URI file, Map<String, String> metadata) {
+    List<Planned> planned =
+        entries.keySet().stream()
+            .map(this::dense)
+            .map(entry -> new Planned(entry.name(), entry.dtype().dtype, entry.wholeShape()))
+            .toList();
+    SafetensorsWriter.Bytes bytes =
+        (name, offset, chunk) -> {
+          DType dtype = dense(name).dtype().dtype;
+          copy(dense(name), Entry.VALUE, dtype, offset / dtype.byteSize(), chunk);
+        };
+    Storage.of(file).put(file, new SafetensorsWriter(planned, metadata, bytes));
+  }
+
+  @Override
+  public void close() {
+    opened.values().forEach(each -> each.file().close());
+  }
+
+  /** Rows that an optimizer has never updated have none of its slots, and are left as they are. */
+  private void copy(Entry entry, String column, DType dtype, long first, MemorySegment target) {
+    int width = dtype.byteSize();
+    long end = first + target.byteSize() / width;
+    for (Entry.Part part : entry.parts()) {
+      long partFirst = elementsBefore(entry, part.firstRow());
+      long from = Math.max(first, partFirst);
+      long to = Math.min(end, elementsBefore(entry, part.endRow()));
+      if (from >= to || !promises(part, column)) {
+        continue;
+      }
+      SafetensorsHeader.Entry tensor = locate(entry, part, column);
+      if (tensor.type().dtype != dtype) {
+        throw astray(entry, part, column);
+      }
+      MemorySegment piece = target.asSlice((from - first) * width, (to - from) * width);
+      OpenFile source = file(part.file());
+      source.file().read(source.dataStart() + tensor.begin() + (from - partFirst) * width, piece);
+      tensor.checkValues(piece, Storage.describe(location));
+    }
+  }
+
+  private static boolean promises(Entry.Part part, String column) {
+    return part.tensors().containsKey(column)
+        || part.updates().keySet().stream()
+            .anyMatch(rule -> column.startsWith(Entry.column(rule, "")));
+  }
+
+  private static long elementsBefore(Entry entry, long row) {
+    Shape shape = entry.wholeShape();
+    return row == 0 ? 0 : shape.size() / Entry.rowsOf(shape) * row;
+  }
+
+  private SafetensorsHeader.Entry locate(Entry entry, Entry.Part part, String column) {
+    SafetensorsHeader.Entry tensor = file(part.file()).tensors().get(part.tensors().get(column));
+    Shape shape = Entry.withRows(entry.wholeShape(), part.endRow() - part.firstRow());
+    if (tensor == null
+        || !tensor.shape().equals(shape)
+        || (column.equals(Entry.VALUE) && tensor.type() != entry.dtype())) {
+      throw astray(entry, part, column);
+    }
+    return tensor;
+  }
+
+  private DataLossException astray(Entry entry, Entry.Part part, String column) {
+    return new DataLossException(
+        "%s is corrupt: %s does not hold the %s of '%s' as the manifest describes it"
+            .formatted(Storage.describe(location), part.file(), column, entry.name()));
+  }
+
+  private Entry dense(String name) {
+    Entry entry = entries.get(name);
+    if (entry == null) {
+      throw new NotFoundException(Storage.describe(location) + " has no variable '" + name + "'");
+    }
+    if (!entry.kind().equals(Entry.DENSE)) {
+      throw new FailedPreconditionException(
+          "'%s' in %s is no tensor: its kind is '%s'"
+              .formatted(name, Storage.describe(location), entry.kind()));
+    }
+    return entry;
+  }
+
+  private OpenFile file(String name) {
+    OpenFile file = opened.get(name);
+    return file != null
+        ? file
+        : parse(
+            name, requireNonNull(files.get(name)).open(location), Locations.child(location, name));
+  }
+
+  private OpenFile parse(String name, StoredFile file, URI where) {
+    try {
+      SafetensorsHeader header = new SafetensorsParser(Storage.describe(where)).parse(file);
+      Map<String, SafetensorsHeader.Entry> tensors = new HashMap<>();
+      header.entries().forEach(tensor -> tensors.put(tensor.name(), tensor));
+      OpenFile parsed = new OpenFile(file, file.size() - header.dataBytes(), tensors);
+      opened.put(name, parsed);
+      return parsed;
+    } catch (RuntimeException e) {
+      file.close();
+      throw e;
+    }
+  }
+}

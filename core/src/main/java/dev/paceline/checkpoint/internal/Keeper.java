@@ -1,0 +1,51 @@
+package dev.paceline.checkpoint.internal;
+
+import dev.paceline.checkpoint.AppliedSteps;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import java.net.URI;
+import java.util.List;
+import java.util.function.BooleanSupplier;
+import java.util.function.Supplier;
+
+/**
+ * A strategy's side of saving and restoring. Where several processes run the program, each makes
+ * the same calls, and the chief alone reads manifests and writes.
+ */
+public interface Keeper {
+  /** A variable of the program. */
+  record Declared(String name, DType dtype, Shape shape) {}
+
+  /** One consistent copy of the job's state. The next cut waits until this one is closed. */
+  interface Cut extends AutoCloseable {
+    AppliedSteps applied();
+
+    /** Puts the data files into a checkpoint's folder. It runs beside training. */
+    Contents write(URI checkpoint);
+
+    @Override
+    void close();
+  }
+
+  /** Throws unless the tasks that hold state see the same files in this folder. */
+  void requireShared(URI folder);
+
+  List<Declared> variables();
+
+  /** Runs an action on the chief, and gives every process its serializable result or its error. */
+  <R> R decide(Supplier<R> action);
+
+  /**
+   * Runs an action that may {@link #cut}, if this is the process that writes and its state is that
+   * of the program's present step. Returns its result, or false.
+   */
+  boolean onWriter(BooleanSupplier action);
+
+  /** Begins to set aside the memory of a cut, so that the first one is as quick as later ones. */
+  void reserve();
+
+  Cut cut();
+
+  /** Carries out a plan that has been {@linkplain #decide decided}. */
+  void load(LoadPlan plan);
+}

@@ -1,0 +1,102 @@
+package dev.paceline.checkpoint.internal;
+
+import dev.paceline.checkpoint.AppliedSteps;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.optim.internal.OptimizerState;
+import dev.paceline.storage.Storage;
+import dev.paceline.tensor.Shape;
+import java.net.URI;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.function.Function;
+import java.util.function.Predicate;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What to load, and into which variables.
+ *
+ * @param source a checkpoint or a plain safetensors file
+ * @param storedName what each variable is called in the source; empty for one that is left alone
+ * @param applied the steps that count as applied afterwards, or null to leave them as they are
+ */
+public record LoadPlan(
+    URI source,
+    Function<String, Optional<String>> storedName,
+    boolean withOptimizerState,
+    @Nullable AppliedSteps applied) {
+  private static final int MAX_LISTED = 200;
+
+  /** Loads those of the slices that the plan is about. */
+  public void loadInto(List<Slice> slices) {
+    if (slices.isEmpty()) {
+      return;
+    }
+    try (Archive archive = Archive.open(source)) {
+      for (Slice slice : slices) {
+        storedName
+            .apply(slice.name())
+            .ifPresent(name -> archive.load(name, slice, withOptimizerState));
+      }
+    }
+  }
+
+  /**
+   * Lists every way in which the source does not fit the program, before anything changes.
+   *
+   * @param mustBeUsed the stored variables that it would be a loss to leave behind
+   * @param known problems to list along with these
+   */
+  public void checkFits(
+      List<Keeper.Declared> variables, Predicate<String> mustBeUsed, List<String> known) {
+    List<String> problems = new ArrayList<>(known);
+    try (Archive archive = Archive.open(source)) {
+      Set<String> unused = new TreeSet<>(archive.entries().keySet());
+      for (Keeper.Declared variable : variables) {
+        storedName
+            .apply(variable.name())
+            .ifPresent(
+                name -> {
+                  unused.remove(name);
+                  misfit(variable, archive.entries().get(name))
+                      .ifPresent(problem -> problems.add("'" + name + "' " + problem));
+                });
+      }
+      unused.stream()
+          .filter(mustBeUsed)
+          .forEach(name -> problems.add("'" + name + "' is stored, but the program lacks it"));
+    }
+    if (!problems.isEmpty()) {
+      Collections.sort(problems);
+      int more = problems.size() - MAX_LISTED;
+      throw new FailedPreconditionException(
+          Storage.describe(source)
+              + " does not fit this program: "
+              + problems.stream().limit(MAX_LISTED).collect(Collectors.joining("; "))
+              + (more > 0 ? "; and " + more + " more" : ""));
+    }
+  }
+
+  private Optional<String> misfit(Keeper.Declared variable, @Nullable Entry entry) {
+    if (entry == null) {
+      return Optional.of("is missing");
+    }
+    if (!entry.kind().equals(Entry.DENSE)) {
+      return Optional.of("is stored as a '" + entry.kind() + "', not as a tensor");
+    }
+    Shape shape = entry.wholeShape();
+    if (entry.dtype().dtype != variable.dtype() || !shape.equals(variable.shape())) {
+      return Optional.of(
+          "is stored as %s %s, but the program has %s %s"
+              .formatted(entry.dtype().dtype, shape, variable.dtype(), variable.shape()));
+    }
+    return entry.updates(0, Entry.rowsOf(shape)).keySet().stream()
+        .filter(rule -> withOptimizerState && OptimizerState.exampleOf(rule).isEmpty())
+        .findFirst()
+        .map(rule -> "has the state of an unknown optimizer, '" + rule + "'");
+  }
+}

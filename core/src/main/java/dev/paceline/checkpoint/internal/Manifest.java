@@ -1,0 +1,93 @@
+package dev.paceline.checkpoint.internal;
+
+import dev.paceline.checkpoint.AppliedSteps;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.error.ResourceExhaustedException;
+import dev.paceline.storage.Storage;
+import dev.paceline.storage.StoredFile;
+import java.lang.foreign.MemorySegment;
+import java.net.URI;
+import java.time.Instant;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.stream.Collectors;
+
+/** What a checkpoint says about itself. The checkpoint exists from the moment that this does. */
+public record Manifest(
+    long step,
+    String savedAt,
+    Map<String, Double> metrics,
+    Map<String, String> state,
+    Map<String, List<AppliedSteps.Range>> appliedSteps,
+    List<DataFile> files,
+    List<Entry> entries) {
+  public static final String FILE_NAME = "manifest.json";
+
+  private static final int MAX_BYTES = 256 << 20;
+
+  public Manifest {
+    require(step >= 0, "the step is negative");
+    savedAt = Instant.parse(savedAt).toString();
+    metrics = Map.copyOf(metrics);
+    state = Map.copyOf(state);
+    appliedSteps = new AppliedSteps(appliedSteps).sequences();
+    files = List.copyOf(files);
+    entries = List.copyOf(entries);
+    Set<String> fileNames = files.stream().map(DataFile::name).collect(Collectors.toSet());
+    require(fileNames.size() == files.size(), "a file is listed twice");
+    Set<String> names = new HashSet<>();
+    for (Entry entry : entries) {
+      require(names.add(entry.name()), "'" + entry.name() + "' is listed twice");
+      entry.checkCoverage();
+      for (Entry.Part part : entry.parts()) {
+        require(fileNames.contains(part.file()), "'" + entry.name() + "' is in an unlisted file");
+      }
+    }
+  }
+
+  /**
+   * Reads the manifest of the checkpoint in this folder.
+   *
+   * @throws NotFoundException if there is none
+   * @throws DataLossException if it is damaged
+   * @throws FailedPreconditionException if it is of a later version
+   */
+  public static Manifest read(URI checkpoint) {
+    URI location = Locations.child(checkpoint, FILE_NAME);
+    String path = Storage.describe(location);
+    try (StoredFile file = Storage.of(location).open(location)) {
+      if (file.size() > MAX_BYTES) {
+        throw new DataLossException(path + " is larger than a manifest may be, 256 MiB");
+      }
+      byte[] bytes = new byte[(int) file.size()];
+      file.read(0, MemorySegment.ofArray(bytes));
+      return ManifestJson.decode(bytes, path);
+    }
+  }
+
+  /** Makes the checkpoint exist, once this process has seen every writer's file in full length. */
+  public void commit(URI checkpoint) {
+    checkLengths(checkpoint);
+    byte[] bytes = ManifestJson.encode(this);
+    if (bytes.length > MAX_BYTES) {
+      throw new ResourceExhaustedException("a manifest may have 256 MiB, not " + bytes.length);
+    }
+    URI location = Locations.child(checkpoint, FILE_NAME);
+    Storage.of(location).put(location, out -> out.write(bytes));
+  }
+
+  /** A quick check, which reads no data. */
+  void checkLengths(URI checkpoint) {
+    files.forEach(file -> file.open(checkpoint).close());
+  }
+
+  static void require(boolean condition, String problem) {
+    if (!condition) {
+      throw new DataLossException(problem);
+    }
+  }
+}

@@ -1,0 +1,61 @@
+package dev.paceline.checkpoint.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.checkpoint.internal.SafetensorsHeader.Planned;
+import dev.paceline.storage.Storage;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+
+/** The bytes of a safetensors file. It refuses what the format cannot hold before any is put. */
+public final class SafetensorsWriter implements Storage.Content {
+  private static final int CHUNK_BYTES = 256 << 10;
+
+  /** Fills a chunk with some of a tensor's bytes. */
+  @FunctionalInterface
+  interface Bytes {
+    void read(String tensor, long offset, MemorySegment chunk);
+  }
+
+  private final SafetensorsHeader header;
+  private final byte[] encoded;
+  private final Bytes bytes;
+
+  SafetensorsWriter(List<Planned> tensors, Map<String, String> metadata, Bytes bytes) {
+    this.header = SafetensorsHeader.describing(tensors, metadata);
+    this.encoded = header.encode();
+    this.bytes = bytes;
+  }
+
+  public static SafetensorsWriter of(Map<String, Tensor> tensors, Map<String, String> metadata) {
+    List<Planned> planned = new ArrayList<>();
+    tensors.forEach((name, each) -> planned.add(new Planned(name, each.dtype(), each.shape())));
+    return new SafetensorsWriter(
+        planned,
+        metadata,
+        (name, offset, chunk) ->
+            chunk.copyFrom(
+                TensorMemory.bytes(requireNonNull(tensors.get(name)))
+                    .asSlice(offset, chunk.byteSize())));
+  }
+
+  @Override
+  public void writeTo(OutputStream out) throws IOException {
+    out.write(encoded);
+    byte[] chunk = new byte[CHUNK_BYTES];
+    for (SafetensorsHeader.Entry entry : header.entries()) {
+      long size = entry.end() - entry.begin();
+      for (long done = 0; done < size; done += CHUNK_BYTES) {
+        int count = (int) Math.min(CHUNK_BYTES, size - done);
+        bytes.read(entry.name(), done, MemorySegment.ofArray(chunk).asSlice(0, count));
+        out.write(chunk, 0, count);
+      }
+    }
+  }
+}

@@ -1,0 +1,21 @@
+package dev.paceline.checkpoint.internal;
+
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+
+/** The rows of a variable that one process holds, from the first up to but not the end. */
+public record Slice(
+    String name, DType dtype, Shape wholeShape, long firstRow, long endRow, Trainable memory) {
+  public static Slice whole(String name, DType dtype, Shape shape, Trainable memory) {
+    return new Slice(name, dtype, shape, 0, Entry.rowsOf(shape), memory);
+  }
+
+  Shape shape() {
+    return Entry.withRows(wholeShape, endRow - firstRow);
+  }
+
+  /** Such as {@code w}, or {@code w[0:100]} for some of its rows. */
+  String label() {
+    return shape().equals(wholeShape) ? name : "%s[%d:%d]".formatted(name, firstRow, endRow);
+  }
+}

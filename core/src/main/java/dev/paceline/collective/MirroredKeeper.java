@@ -1,0 +1,204 @@
+package dev.paceline.collective;
+
+import static java.util.Objects.requireNonNull;
+
+import com.google.protobuf.ByteString;
+import dev.paceline.checkpoint.AppliedSteps;
+import dev.paceline.checkpoint.internal.Contents;
+import dev.paceline.checkpoint.internal.CutTurn;
+import dev.paceline.checkpoint.internal.Keeper;
+import dev.paceline.checkpoint.internal.LoadPlan;
+import dev.paceline.checkpoint.internal.Slice;
+import dev.paceline.checkpoint.internal.Snapshot;
+import dev.paceline.collective.internal.Communicator;
+import dev.paceline.collective.internal.elastic.Engine;
+import dev.paceline.collective.internal.elastic.Parcels;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.FunctionFailedException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.ResourceExhaustedException;
+import dev.paceline.strategy.internal.Cell;
+import dev.paceline.strategy.internal.Replicas;
+import dev.paceline.transport.internal.Failures;
+import java.io.Serializable;
+import java.net.URI;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.function.BooleanSupplier;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Checkpoints of a mirrored job. Every worker holds all of the state, so the chief alone writes it,
+ * and each worker reads it.
+ */
+final class MirroredKeeper implements Keeper {
+  private static final Logger LOG = LoggerFactory.getLogger(MirroredKeeper.class);
+
+  private final MultiWorkerMirroredStrategy strategy;
+  private final Map<String, Cell> cells;
+  private final FolderCheck folders;
+  private final Snapshot snapshot = new Snapshot();
+  private final CutTurn turn = new CutTurn();
+
+  private record Verdict(@Nullable Object value, @Nullable ByteString failure)
+      implements Serializable {}
+
+  MirroredKeeper(
+      MultiWorkerMirroredStrategy strategy, Map<String, Cell> cells, FolderCheck folders) {
+    this.strategy = strategy;
+    this.cells = cells;
+    this.folders = folders;
+  }
+
+  @Override
+  public void requireShared(URI folder) {
+    folders.requireShared(folder);
+  }
+
+  @Override
+  public List<Declared> variables() {
+    return slices().stream()
+        .map(slice -> new Declared(slice.name(), slice.dtype(), slice.wholeShape()))
+        .toList();
+  }
+
+  @Override
+  public <R> R decide(Supplier<R> action) {
+    Replicas.requireOutside("restore a checkpoint");
+    Engine engine = strategy.engineInUse();
+    if (engine == null) {
+      return onFirstOfFixedGroup(action);
+    }
+    if (engine.isRunning()) {
+      throw new FailedPreconditionException(
+          "cannot restore a checkpoint from inside another call of the group");
+    }
+    return strategy.elastic().onChief(action);
+  }
+
+  @Override
+  public boolean onWriter(BooleanSupplier action) {
+    Replicas.requireOutside("save a checkpoint");
+    Engine engine = strategy.engineInUse();
+    if (engine == null) {
+      return strategy.isChief() && action.getAsBoolean();
+    }
+    if (!engine.isRunning()) {
+      // As a call of the group, which a latecomer skips: its variables are ahead of its program.
+      return strategy.elastic().onChief(action::getAsBoolean);
+    }
+    return engine.isChief() && engine.holdsConfirmedState() && action.getAsBoolean();
+  }
+
+  @Override
+  public void reserve() {
+    Runnable reservation = snapshot.reservation(slices());
+    Thread.ofPlatform()
+        .daemon()
+        .name("paceline-checkpoint-memory")
+        .start(
+            () -> {
+              try {
+                reservation.run();
+              } catch (ResourceExhaustedException e) {
+                LOG.warn("The first checkpoint may fail: {}", e.getMessage());
+              }
+            });
+  }
+
+  @Override
+  public Cut cut() {
+    turn.take();
+    try {
+      snapshot.take(slices());
+    } catch (RuntimeException | Error e) {
+      turn.giveBack();
+      throw e;
+    }
+    return new Cut() {
+      @Override
+      public AppliedSteps applied() {
+        return AppliedSteps.NONE;
+      }
+
+      @Override
+      public Contents write(URI checkpoint) {
+        return snapshot.write(checkpoint, "variables");
+      }
+
+      @Override
+      public void close() {
+        turn.giveBack();
+      }
+    };
+  }
+
+  @Override
+  public void load(LoadPlan plan) {
+    plan.loadInto(fixedSlices());
+    if (strategy.engineInUse() != null) {
+      strategy.elastic().update(() -> plan.loadInto(elasticSlices()));
+    } else {
+      // Or the chief could go on to save, and remove the checkpoint that another still reads.
+      strategy.group().barrier();
+    }
+  }
+
+  @SuppressWarnings("unchecked") // It is what the action returned.
+  private <R> R onFirstOfFixedGroup(Supplier<R> action) {
+    Communicator group = strategy.group().communicator();
+    if (group.rank() != 0) {
+      Verdict verdict =
+          Parcels.unpack(Parcels.broadcast(group, ByteString.EMPTY, 0), Verdict.class);
+      if (verdict.failure() != null) {
+        throw Failures.decode(Parcels.failure(verdict.failure()));
+      }
+      return (R) requireNonNull(verdict.value());
+    }
+    R value;
+    try {
+      value = action.get();
+    } catch (RuntimeException e) {
+      PacelineException shared =
+          e instanceof PacelineException own
+              ? own
+              : new FunctionFailedException(
+                  "the chief could not restore: " + e, strategy.task(), e);
+      ByteString failure = Failures.encode(shared).toByteString();
+      Parcels.broadcast(group, Parcels.pack(new Verdict(null, failure)), 0);
+      throw e;
+    }
+    Parcels.broadcast(group, Parcels.pack(new Verdict(value, null)), 0);
+    return value;
+  }
+
+  private List<Slice> slices() {
+    List<Slice> slices = new ArrayList<>(fixedSlices());
+    for (Slice slice : elasticSlices()) {
+      if (cells.containsKey(slice.name())) {
+        throw new FailedPreconditionException(
+            "a checkpoint cannot tell the strategy's variable '%s' from the elastic group's"
+                .formatted(slice.name()));
+      }
+      slices.add(slice);
+    }
+    return slices;
+  }
+
+  private List<Slice> fixedSlices() {
+    List<Slice> slices = new ArrayList<>();
+    new TreeMap<>(cells)
+        .forEach((name, cell) -> slices.add(Slice.whole(name, cell.dtype(), cell.shape(), cell)));
+    return slices;
+  }
+
+  private List<Slice> elasticSlices() {
+    Engine engine = strategy.engineInUse();
+    return engine == null ? List.of() : engine.holdings().slices();
+  }
+}

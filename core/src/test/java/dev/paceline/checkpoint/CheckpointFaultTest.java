@@ -1,0 +1,199 @@
+package dev.paceline.checkpoint;
+
+import static java.util.Objects.requireNonNull;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+
+import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.storage.Storage;
+import dev.paceline.strategy.Variable;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.testing.Bucket;
+import java.net.URI;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+
+/** Faults of the store, which is one without rename. The variable holds the number of its step. */
+class CheckpointFaultTest {
+  private final Bucket bucket = new Bucket();
+  private final MultiWorkerMirroredStrategy strategy = MultiWorkerMirroredStrategy.local();
+  private final Variable step = strategy.variable("step", Tensor.scalar(0L));
+
+  @AfterEach
+  void close() {
+    strategy.close();
+    bucket.close();
+  }
+
+  @Test
+  void aCrashAtAnyOperationLeavesTheOldCheckpointOrTheNew() {
+    Set<Long> outcomes = new TreeSet<>();
+    for (int allowed = 0; ; allowed++) {
+      bucket.objects.clear();
+      CheckpointManager manager = manager(1);
+      save(manager, 1);
+      AtomicInteger left = new AtomicInteger(allowed);
+      bucket.hook =
+          (_, _) -> {
+            if (left.getAndDecrement() <= 0) {
+              throw new UnavailableException("the process is dead");
+            }
+          };
+      boolean reported = true;
+      try {
+        save(manager, 2);
+      } catch (UnavailableException _) {
+        reported = false;
+      }
+      bucket.hook = (_, _) -> {};
+      step.assign(-1);
+
+      CheckpointManager restarted = manager(1);
+      long restored = restarted.restore().orElseThrow().step();
+      assertThat(step.read().longValue()).isEqualTo(restored);
+      save(restarted, 3);
+      assertThat(bucket.objects).as("what the crash left is removed").hasSize(2);
+      if (reported) {
+        assertThat(restored).isEqualTo(2);
+        break;
+      }
+      outcomes.add(restored);
+    }
+    assertThat(outcomes).containsExactly(1L, 2L);
+  }
+
+  @Test
+  void theManifestIsWrittenLast() {
+    CheckpointManager manager = manager(1);
+    List<String> puts = new CopyOnWriteArrayList<>();
+    bucket.hook =
+        (operation, file) -> {
+          if (operation.equals("put")) {
+            puts.add(Path.of(file.getPath()).toFile().getName());
+          }
+        };
+    save(manager, 1);
+
+    assertThat(puts).containsExactly("variables.safetensors", "manifest.json");
+  }
+
+  @Test
+  void anyFlippedByteOrTruncationIsSkippedAndReported() {
+    CheckpointManager manager = manager(2);
+    save(manager, 1);
+    URI newest = save(manager, 2);
+    Checkpoint whole = Checkpoint.open(newest);
+
+    for (URI file : Storage.of(newest).list(newest)) {
+      byte[] good = requireNonNull(bucket.objects.get(file));
+      for (int at = 0; at < good.length; at++) {
+        byte[] flipped = good.clone();
+        flipped[at] ^= (byte) (1 << (at % 8));
+        for (byte[] bad : List.of(flipped, Arrays.copyOf(good, at))) {
+          bucket.objects.put(file, bad);
+          assertThatExceptionOfType(DataLossException.class)
+              .isThrownBy(() -> Checkpoint.open(newest).verify())
+              .withMessageContaining(file.toString());
+        }
+      }
+      Restored restored = manager.restore().orElseThrow();
+      assertThat(step.read().longValue()).isOne();
+      assertThat(restored.skipped()).hasSize(1);
+      assertThat(restored.skipped().getFirst().location()).isEqualTo(newest);
+      assertThat(restored.skipped().getFirst().reason()).contains(file.toString());
+      bucket.objects.put(file, good);
+    }
+
+    flipLastByte(newest);
+    assertThatExceptionOfType(DataLossException.class).isThrownBy(() -> whole.tensor("step"));
+  }
+
+  @Test
+  void aRunWhoseCheckpointsAreAllDamagedDoesNotStartAfresh() {
+    CheckpointManager manager = manager(2);
+    flipLastByte(save(manager, 1));
+    bucket.objects.remove(data(save(manager, 2)));
+
+    assertThatExceptionOfType(DataLossException.class)
+        .isThrownBy(manager::restore)
+        .withMessageContainingAll("is missing", "do not match their checksum");
+  }
+
+  @Test
+  void aFullDiskReachesTheCallerOnceAndLosesNothing() {
+    CheckpointManager manager = manager(1);
+    save(manager, 1);
+    Set<URI> before = Set.copyOf(bucket.objects.keySet());
+    bucket.hook =
+        (operation, file) -> {
+          if (operation.equals("put") && file.getPath().endsWith(".json")) {
+            throw new FailedPreconditionException("No space left on device");
+          }
+        };
+
+    for (Runnable next : List.<Runnable>of(() -> manager.save(3), manager::await, manager::close)) {
+      assertThat(manager.save(2)).isTrue();
+      assertThatExceptionOfType(FailedPreconditionException.class)
+          .isThrownBy(next::run)
+          .withMessageContaining("No space left");
+      assertThat(bucket.objects.keySet()).isEqualTo(before);
+    }
+  }
+
+  @Test
+  void theOnlyGoodCheckpointOutlivesAStoreThatCorruptsSilently() {
+    CheckpointManager manager = manager(1);
+    save(manager, 1);
+    bucket.damage =
+        bytes -> {
+          bytes[bytes.length - 1] ^= (byte) (bytes[0] == '{' ? 0 : 1);
+          return bytes;
+        };
+
+    assertThatExceptionOfType(DataLossException.class).isThrownBy(() -> save(manager, 2));
+    assertThat(manager.restore().orElseThrow().step()).isOne();
+  }
+
+  @Test
+  void aDamagedCheckpointTakesNoPlaceAmongTheKept() {
+    CheckpointManager manager = manager(2);
+    URI good = save(manager, 1);
+    URI damaged = save(manager, 2);
+    flipLastByte(damaged);
+    manager.restore();
+
+    URI third = save(manager, 3);
+    assertThat(Checkpoint.list(bucket.folder())).containsExactly(good, damaged, third);
+    URI fourth = save(manager, 4);
+    assertThat(Checkpoint.list(bucket.folder())).containsExactly(third, fourth);
+  }
+
+  private CheckpointManager manager(int keep) {
+    return CheckpointManager.builder(bucket.folder()).keep(keep).open(strategy);
+  }
+
+  private URI save(CheckpointManager manager, long number) {
+    step.assign(number);
+    manager.save(number);
+    return manager.await().orElseThrow().location();
+  }
+
+  private void flipLastByte(URI checkpoint) {
+    byte[] bytes = requireNonNull(bucket.objects.get(data(checkpoint)));
+    bytes[bytes.length - 1] ^= 1;
+  }
+
+  private static URI data(URI checkpoint) {
+    return URI.create(checkpoint + "/variables.safetensors");
+  }
+}
