@@ -39,7 +39,12 @@ final class MirroredVariable extends AbstractVariable {
 
   @Override
   protected void write(Update update) {
-    cell.apply(update.operation(), TensorMemory.bytes(update.operand()));
+    cell.apply(update);
+  }
+
+  @Override
+  protected void copyRows(long[] ids, MemorySegment target) {
+    cell.copyRowsTo(MemorySegment.ofArray(ids), target);
   }
 
   private Tensor copy() {

@@ -1,7 +1,10 @@
 package dev.paceline.optim;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NonFiniteException;
+import dev.paceline.tensor.SparseRows;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.Kernels;
 import dev.paceline.tensor.internal.TensorMemory;
@@ -14,6 +17,9 @@ import java.util.TreeMap;
 
 /** Bounds the length of a whole model's gradient without changing its direction. */
 public final class Clipping {
+  /** A model's gradients by name, some dense and some sparse. */
+  public record Clipped(Map<String, Tensor> dense, Map<String, SparseRows> sparse) {}
+
   private Clipping() {}
 
   /** The Euclidean norm of all the tensors' elements together, accumulated in float64. */
@@ -46,6 +52,22 @@ public final class Clipping {
       clipped.replaceAll((_, gradient) -> scale(gradient, max / norm));
     }
     return Collections.unmodifiableMap(clipped);
+  }
+
+  /** Like {@link #byGlobalNorm(Map, double)}, over both kinds. No name may be in both maps. */
+  public static Clipped byGlobalNorm(
+      Map<String, Tensor> dense, Map<String, SparseRows> sparse, double max) {
+    Map<String, Tensor> all = new LinkedHashMap<>(dense);
+    sparse.forEach(
+        (name, rows) -> {
+          if (all.put(name, rows.values()) != null) {
+            throw new InvalidArgumentException(name + " has both a dense and a sparse gradient");
+          }
+        });
+    Map<String, Tensor> values = new LinkedHashMap<>(byGlobalNorm(all, max));
+    Map<String, SparseRows> rows = new LinkedHashMap<>(sparse);
+    rows.replaceAll((name, each) -> each.withValues(requireNonNull(values.remove(name))));
+    return new Clipped(Collections.unmodifiableMap(values), Collections.unmodifiableMap(rows));
   }
 
   /** Unlike {@code mul}, this does not round the factor to a 16-bit type. */

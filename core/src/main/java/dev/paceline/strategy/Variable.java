@@ -1,20 +1,22 @@
 package dev.paceline.strategy;
 
+import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NonFiniteException;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.strategy.internal.AbstractVariable;
 import dev.paceline.strategy.internal.ReadCache;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.SparseRows;
 import dev.paceline.tensor.Tensor;
 import java.util.List;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A named tensor of fixed type and shape that a {@link Strategy} keeps. Each update is atomic, and
- * happens where the value lives: {@code assignSub(g)} loses no concurrent update, while {@code
- * assign(read().sub(g))} may.
+ * A named tensor of fixed type and shape that a {@link Strategy} keeps. Each update is atomic (on
+ * each shard, if it is split), and happens where the value lives: {@code assignSub(g)} loses no
+ * concurrent update, while {@code assign(read().sub(g))} may.
  *
  * <p>A tensor given to an update must have the variable's type and shape. A number stands for a
  * tensor filled with it. Inside a replica, an update waits for the other replicas and follows the
@@ -55,6 +57,15 @@ public interface Variable {
   /** Returns a value that later updates do not change. */
   Tensor read();
 
+  /**
+   * Returns {@code read().gather(ids)}, but moves only those rows, each once. It always reads the
+   * present values, also in a step.
+   *
+   * @param ids int32 or int64 positions on the first axis, in any shape
+   * @throws InvalidArgumentException if there is no such row
+   */
+  Tensor gather(Tensor ids);
+
   void assign(Tensor value);
 
   void assign(long value);
@@ -63,11 +74,15 @@ public interface Variable {
 
   void assignAdd(Tensor delta);
 
+  void assignAdd(SparseRows delta);
+
   void assignAdd(long delta);
 
   void assignAdd(double delta);
 
   void assignSub(Tensor delta);
+
+  void assignSub(SparseRows delta);
 
   void assignSub(long delta);
 
@@ -80,4 +95,12 @@ public interface Variable {
    * @throws NonFiniteException if the gradient holds a NaN or an infinity; nothing is written
    */
   void applyGradient(Optimizer optimizer, Tensor gradient);
+
+  /**
+   * Takes one step of the optimizer on some rows. The others and their state stay as they are,
+   * except under SGD with momentum, which treats their gradient as zero.
+   *
+   * @throws NonFiniteException if the gradient holds a NaN or an infinity; nothing is written
+   */
+  void applyGradient(Optimizer optimizer, SparseRows gradient);
 }

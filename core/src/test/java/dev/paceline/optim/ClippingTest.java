@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.within;
 
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NonFiniteException;
+import dev.paceline.tensor.SparseRows;
 import dev.paceline.tensor.Tensor;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
@@ -13,6 +14,18 @@ import org.junit.jupiter.api.Test;
 class ClippingTest {
   private final Map<String, Tensor> gradients =
       Map.of("a", Tensor.scalar(3f), "b", Tensor.of(new double[] {0, -4}));
+
+  @Test
+  void sparseRowsCountByTheirSums() {
+    var rows = new SparseRows(Tensor.of(new int[] {9, 9}), Tensor.of(new float[] {1, 3}));
+
+    Clipping.Clipped clipped =
+        Clipping.byGlobalNorm(Map.of("dense", Tensor.scalar(3f)), Map.of("sparse", rows), 2.5);
+
+    assertThat(clipped.dense()).isEqualTo(Map.of("dense", Tensor.scalar(1.5f)));
+    assertThat(clipped.sparse())
+        .isEqualTo(Map.of("sparse", rows.withValues(Tensor.of(new float[] {2}))));
+  }
 
   @Test
   void scalesEveryGradientByTheWholeModelsNorm() {

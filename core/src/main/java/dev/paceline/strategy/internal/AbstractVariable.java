@@ -9,8 +9,11 @@ import dev.paceline.strategy.internal.Operation.Descend;
 import dev.paceline.strategy.internal.Operation.Plain;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.SparseRows;
 import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.Distinct;
 import dev.paceline.tensor.internal.Kernels;
+import dev.paceline.tensor.internal.Rows;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -72,6 +75,9 @@ public abstract class AbstractVariable implements Variable {
   protected abstract void copyTogether(
       List<? extends Variable> variables, List<MemorySegment> targets);
 
+  /** Copies out the rows with these ids, which ascend and are in range. */
+  protected abstract void copyRows(long[] ids, MemorySegment target);
+
   /** Carries out an update that has been checked. */
   protected abstract void write(Update update);
 
@@ -105,6 +111,17 @@ public abstract class AbstractVariable implements Variable {
   }
 
   @Override
+  public final Tensor gather(Tensor ids) {
+    Distinct distinct = Distinct.of(ids);
+    Rows.requireWithin(MemorySegment.ofArray(distinct.ids()), shape, this);
+    Shape gathered = shape.withDim(0, distinct.ids().length);
+    MemorySegment rows = TensorMemory.allocate(gathered.size() * dtype.byteSize());
+    copyRows(distinct.ids(), rows);
+    return TensorMemory.wrap(dtype, gathered, rows)
+        .gather(Tensor.of(distinct.places()).reshape(ids.shape()));
+  }
+
+  @Override
   public final void assign(Tensor value) {
     update(Plain.ASSIGN, value);
   }
@@ -125,6 +142,11 @@ public abstract class AbstractVariable implements Variable {
   }
 
   @Override
+  public final void assignAdd(SparseRows delta) {
+    update(Plain.ADD, delta);
+  }
+
+  @Override
   public final void assignAdd(long delta) {
     assignAdd(filledWith(Tensor.scalar(delta)));
   }
@@ -136,6 +158,11 @@ public abstract class AbstractVariable implements Variable {
 
   @Override
   public final void assignSub(Tensor delta) {
+    update(Plain.SUBTRACT, delta);
+  }
+
+  @Override
+  public final void assignSub(SparseRows delta) {
     update(Plain.SUBTRACT, delta);
   }
 
@@ -154,6 +181,11 @@ public abstract class AbstractVariable implements Variable {
     applyGradient(optimizer, gradient, 1);
   }
 
+  @Override
+  public final void applyGradient(Optimizer optimizer, SparseRows gradient) {
+    update(new Descend(optimizer, 1), gradient);
+  }
+
   /** Applies the gradient times the scale, which saves the caller a pass over it. */
   public final void applyGradient(Optimizer optimizer, Tensor gradient, double scale) {
     update(new Descend(optimizer, scale), gradient);
@@ -169,28 +201,36 @@ public abstract class AbstractVariable implements Variable {
       throw new InvalidArgumentException(
           "%s cannot be updated with %s %s".formatted(this, operand.dtype(), operand.shape()));
     }
+    submit(new Update(operation, operand));
+  }
+
+  private void update(Operation operation, SparseRows operand) {
+    Rows.requireFit(operand, dtype, shape, this);
+    submit(new Update(operation, operand.values(), operand.ids()));
+  }
+
+  private void submit(Update update) {
+    Operation operation = update.operation();
     if (!Cell.supports(dtype, operation)) {
       throw new InvalidArgumentException(
           this + (operation instanceof Descend ? " takes no gradient" : " can only be assigned"));
     }
     Replica replica = Replica.current();
     if (replica == null) {
-      writeIfFinite(operation, operand);
+      writeIfFinite(update);
     } else {
-      replica.meet(
-          Meeting.toUpdate(
-              this, operation, operand, combined -> writeIfFinite(operation, combined)));
+      replica.meet(Meeting.toUpdate(this, update, this::writeIfFinite));
     }
   }
 
   /** Replicas check what they have combined, so that all of them get the same answer. */
-  private void writeIfFinite(Operation operation, Tensor operand) {
-    if (operation instanceof Descend descend
+  private void writeIfFinite(Update update) {
+    if (update.operation() instanceof Descend descend
         && !(Double.isFinite(descend.scale())
-            && Kernels.allFinite(dtype, TensorMemory.bytes(operand)))) {
+            && Kernels.allFinite(dtype, TensorMemory.bytes(update.operand())))) {
       throw new NonFiniteException("the gradient of '" + name + "' holds a NaN or an infinity");
     }
-    write(new Update(operation, operand));
+    write(update);
   }
 
   private Tensor filledWith(Tensor number) {

@@ -1,6 +1,7 @@
 package dev.paceline.strategy.internal;
 
 import dev.paceline.checkpoint.internal.Trainable;
+import dev.paceline.error.InternalException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.optim.internal.OptimizerState;
@@ -11,6 +12,7 @@ import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.internal.Blocks;
 import dev.paceline.tensor.internal.Combine;
 import dev.paceline.tensor.internal.Kernels;
+import dev.paceline.tensor.internal.Rows;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -58,9 +60,21 @@ public final class Cell implements Trainable {
     }
   }
 
+  /** Applies an update that the variable has checked. */
+  public void apply(Update update) {
+    MemorySegment operand = TensorMemory.bytes(update.operand());
+    if (update.rows() == null) {
+      apply(update.operation(), operand);
+    } else {
+      applyRows(update.operation(), TensorMemory.bytes(update.rows()), operand);
+    }
+  }
+
   public synchronized void apply(Operation operation, MemorySegment operand) {
     switch (operation) {
-      case Plain plain -> apply(plain, value, operand);
+      case Plain.ASSIGN -> value.copyFrom(operand);
+      case Plain.ADD -> Kernels.combine(Combine.ADD, dtype, value, operand, value);
+      case Plain.SUBTRACT -> Kernels.combine(Combine.SUBTRACT, dtype, value, operand, value);
       case Descend(Optimizer optimizer, double scale) ->
           stateFor(optimizer).apply(optimizer, value, operand, scale);
     }
@@ -68,21 +82,17 @@ public final class Cell implements Trainable {
 
   /**
    * Updates the rows that {@code rows} names, which have passed {@link #checkRows}, with one row of
-   * the operand each.
+   * the operand each. The operation is not {@code ASSIGN}.
    */
   public synchronized void applyRows(
       Operation operation, MemorySegment rows, MemorySegment operand) {
-    long rowBytes = rowBytes();
     switch (operation) {
-      case Plain plain -> {
-        for (long i = 0; i < rows.byteSize() / Long.BYTES; i++) {
-          MemorySegment row = value.asSlice(rows.getAtIndex(Blocks.LONG, i) * rowBytes, rowBytes);
-          apply(plain, row, operand.asSlice(i * rowBytes, rowBytes));
-        }
-      }
+      case Plain.ASSIGN -> throw new InternalException("rows cannot be assigned");
+      case Plain.ADD -> Rows.combine(Combine.ADD, dtype, value, rows, operand);
+      case Plain.SUBTRACT -> Rows.combine(Combine.SUBTRACT, dtype, value, rows, operand);
       case Descend(Optimizer optimizer, double scale) ->
           stateFor(optimizer)
-              .applyRows(optimizer, value, rows, rowBytes / dtype.byteSize(), operand, scale);
+              .applyRows(optimizer, value, rows, rowBytes() / dtype.byteSize(), operand, scale);
     }
   }
 
@@ -141,13 +151,5 @@ public final class Cell implements Trainable {
     }
     states.add(OptimizerState.create(optimizer, dtype, shape.size()));
     return states.getLast();
-  }
-
-  private void apply(Plain operation, MemorySegment target, MemorySegment operand) {
-    switch (operation) {
-      case ASSIGN -> target.copyFrom(operand);
-      case ADD -> Kernels.combine(Combine.ADD, dtype, target, operand, target);
-      case SUBTRACT -> Kernels.combine(Combine.SUBTRACT, dtype, target, operand, target);
-    }
   }
 }

@@ -62,7 +62,7 @@ final class Combination {
   }
 
   /** A sum of narrow values would overflow or lose small terms, even where their mean fits. */
-  private static DType widened(DType dtype) {
+  static DType widened(DType dtype) {
     return switch (dtype) {
       case FLOAT16, BFLOAT16 -> DType.FLOAT32;
       case UINT8, INT32 -> DType.INT64;

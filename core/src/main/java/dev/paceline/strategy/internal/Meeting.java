@@ -17,11 +17,16 @@ import org.jspecify.annotations.Nullable;
  *
  * @param purpose completes "replica 0 ...", and is equal for replicas that agree
  * @param op how the values combine, or null if those of replica 0 count
+ * @param sparse whether the values are the ids and the rows of a sparse update
  * @param effect what is done with the combined values, once on each worker
  */
 record Meeting(
-    String purpose, @Nullable ReduceOp op, List<Tensor> values, Consumer<List<Tensor>> effect) {
-  static final Meeting END = new Meeting("has returned", null, List.of(), _ -> {});
+    String purpose,
+    @Nullable ReduceOp op,
+    List<Tensor> values,
+    boolean sparse,
+    Consumer<List<Tensor>> effect) {
+  static final Meeting END = new Meeting("has returned", null, List.of(), false, _ -> {});
 
   static Meeting toReduce(ReduceOp op, List<Tensor> values) {
     for (Tensor value : values) {
@@ -32,11 +37,12 @@ record Meeting(
     }
     String operands =
         values.stream().map(value -> value.dtype() + " " + value.shape()).collect(joining(", "));
-    return new Meeting("takes the " + op + " of " + operands, op, List.copyOf(values), _ -> {});
+    return new Meeting(
+        "takes the " + op + " of " + operands, op, List.copyOf(values), false, _ -> {});
   }
 
-  static Meeting toUpdate(
-      Variable variable, Operation operation, Tensor operand, Consumer<Tensor> write) {
+  static Meeting toUpdate(Variable variable, Update update, Consumer<Update> write) {
+    Operation operation = update.operation();
     ReduceOp op =
         switch (variable.aggregation()) {
           case SUM -> ReduceOp.SUM;
@@ -52,10 +58,20 @@ record Meeting(
         operation instanceof Operation.Plain plain
             ? plain.name().toLowerCase(Locale.ROOT)
             : operation.toString();
-    return new Meeting(
-        "updates " + variable + " by " + variable.aggregation() + ": " + how,
-        op,
-        List.of(operand),
-        combined -> write.accept(combined.getFirst()));
+    String purpose = "updates " + variable + " by " + variable.aggregation() + ": " + how;
+    return update.rows() == null
+        ? new Meeting(
+            purpose,
+            op,
+            List.of(update.operand()),
+            false,
+            combined -> write.accept(new Update(operation, combined.getFirst())))
+        : new Meeting(
+            purpose + " of some rows",
+            op,
+            List.of(update.rows(), update.operand()),
+            true,
+            combined ->
+                write.accept(new Update(operation, combined.getLast(), combined.getFirst())));
   }
 }

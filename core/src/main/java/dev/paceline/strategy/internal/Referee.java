@@ -58,18 +58,18 @@ final class Referee {
         throw disagreement(describe(0, first), describe(i, meetings.get(i)));
       }
     }
+    if (first.sparse()) {
+      RowCombination rows = new RowCombination(meetings, rank, count());
+      withOthers(first, () -> rows.includeOthers(workers));
+      return rows.result();
+    }
     List<Combination> combinations = new ArrayList<>();
     for (int position = 0; position < first.values().size(); position++) {
       int at = position;
       var values = meetings.stream().map(meeting -> meeting.values().get(at)).toList();
       combinations.add(new Combination(first.op(), values, count()));
     }
-    if (size > 1) {
-      inStep = false;
-      requireAgreement(first);
-      combinations.forEach(combination -> combination.includeOthers(workers));
-      inStep = true;
-    }
+    withOthers(first, () -> combinations.forEach(each -> each.includeOthers(workers)));
     return combinations.stream().map(Combination::result).toList();
   }
 
@@ -83,6 +83,15 @@ final class Referee {
       } catch (PacelineException groupIsBroken) {
         failure.addSuppressed(groupIsBroken);
       }
+    }
+  }
+
+  private void withOthers(Meeting meeting, Runnable exchange) {
+    if (size > 1) {
+      inStep = false;
+      requireAgreement(meeting);
+      exchange.run();
+      inStep = true;
     }
   }
 

@@ -1,6 +1,16 @@
 package dev.paceline.strategy.internal;
 
 import dev.paceline.tensor.Tensor;
+import org.jspecify.annotations.Nullable;
 
-/** One change to a variable. The operand has the variable's type and shape. */
-public record Update(Operation operation, Tensor operand) {}
+/**
+ * One change to a variable.
+ *
+ * @param operand has the variable's type, and its shape unless the update is sparse
+ * @param rows for a sparse update, the ascending int64 ids of the operand's rows
+ */
+public record Update(Operation operation, Tensor operand, @Nullable Tensor rows) {
+  public Update(Operation operation, Tensor operand) {
+    this(operation, operand, null);
+  }
+}

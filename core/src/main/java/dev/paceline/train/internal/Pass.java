@@ -1,5 +1,6 @@
 package dev.paceline.train.internal;
 
+import dev.paceline.tensor.SparseRows;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.train.LossSum;
 import dev.paceline.train.StateUpdate;
@@ -8,8 +9,17 @@ import java.util.Map;
 /**
  * The outcome of running a batch in training mode.
  *
- * @param gradients a dense one for each trainable parameter, sorted by name. They are lent: read
- *     them before the next pass, never write to them, and never hand them to a user
+ * @param gradients those of the trainable parameters that have a dense one, sorted by name. They
+ *     are lent: read them before the next pass, never write to them, and never hand them to a user
+ * @param sparse those of the other trainable parameters, sorted by name
  * @param state changes for some or all of the state, sorted by name
  */
-public record Pass(LossSum loss, Map<String, Tensor> gradients, Map<String, StateUpdate> state) {}
+public record Pass(
+    LossSum loss,
+    Map<String, Tensor> gradients,
+    Map<String, SparseRows> sparse,
+    Map<String, StateUpdate> state) {
+  public Pass(LossSum loss, Map<String, Tensor> gradients, Map<String, StateUpdate> state) {
+    this(loss, gradients, Map.of(), state);
+  }
+}

@@ -2,7 +2,9 @@ package dev.paceline.train.internal;
 
 import dev.paceline.data.Batch;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.SparseRows;
 import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.Rows;
 import dev.paceline.tensor.internal.TensorMemory;
 import dev.paceline.train.Gradient;
 import dev.paceline.train.Gradients;
@@ -14,7 +16,6 @@ import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.TreeMap;
-import org.jspecify.annotations.Nullable;
 
 /**
  * The replica of a model written in plain Java. Such a model may keep any tensor it is given, so it
@@ -60,15 +61,27 @@ final class PlainReplica implements Replica {
     double denominator = result.loss().denominator();
     boolean divide = reduction == Reduction.MEAN && denominator != 0;
     Map<String, Tensor> gradients = new TreeMap<>();
+    Map<String, SparseRows> sparse = new TreeMap<>();
     for (String name : step.trainable()) {
-      Tensor gradient = dense(name, result.byParameter().get(name));
-      gradients.put(name, divide ? gradient.div(denominator) : gradient);
+      switch (result.byParameter().get(name)) {
+        case null ->
+            throw new InvalidArgumentException(
+                "the model gave no gradient for '" + name + "', which is not frozen");
+        case Gradient.Dense(Tensor values) -> {
+          requireFit("gradient", name, values);
+          gradients.put(name, divide ? values.div(denominator) : values);
+        }
+        case Gradient.Sparse given -> {
+          SparseRows rows = addedUp(name, given);
+          sparse.put(name, divide ? rows.withValues(rows.values().div(denominator)) : rows);
+        }
+      }
     }
     for (var update : result.state().entrySet()) {
       require(layout.state(), "state", update.getKey());
       requireFit("update", update.getKey(), update.getValue().addend());
     }
-    return new Pass(result.loss(), gradients, new TreeMap<>(result.state()));
+    return new Pass(result.loss(), gradients, sparse, new TreeMap<>(result.state()));
   }
 
   @Override
@@ -102,23 +115,23 @@ final class PlainReplica implements Replica {
     return TensorMemory.wrap(spec.dtype(), spec.shape(), copy);
   }
 
-  private Tensor dense(String name, @Nullable Gradient gradient) {
-    return switch (gradient) {
-      case null ->
-          throw new InvalidArgumentException(
-              "the model gave no gradient for '" + name + "', which is not frozen");
-      case Gradient.Dense(Tensor values) -> requireFit("gradient", name, values);
-      case Gradient.Sparse sparse -> SparseRows.densify(name, sparse, layout.spec(name));
-    };
+  private SparseRows addedUp(String name, Gradient.Sparse gradient) {
+    Layout.Spec spec = layout.spec(name);
+    try {
+      SparseRows rows = new SparseRows(gradient.rows(), gradient.values());
+      Rows.requireFit(rows, spec.dtype(), spec.shape(), spec);
+      return rows;
+    } catch (InvalidArgumentException e) {
+      throw new InvalidArgumentException("the gradient of '" + name + "': " + e.getMessage(), e);
+    }
   }
 
-  private Tensor requireFit(String what, String name, Tensor value) {
+  private void requireFit(String what, String name, Tensor value) {
     if (!Layout.Spec.of(value).equals(layout.spec(name))) {
       throw new InvalidArgumentException(
           "the %s of '%s' is %s, not %s"
               .formatted(what, name, Layout.Spec.of(value), layout.spec(name)));
     }
-    return value;
   }
 
   private static void require(Map<String, Layout.Spec> known, String kind, String name) {

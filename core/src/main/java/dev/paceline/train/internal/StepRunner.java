@@ -2,15 +2,19 @@ package dev.paceline.train.internal;
 
 import dev.paceline.data.Batch;
 import dev.paceline.error.NonFiniteException;
+import dev.paceline.tensor.SparseRows;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.Combine;
 import dev.paceline.tensor.internal.Kernels;
+import dev.paceline.tensor.internal.Rows;
 import dev.paceline.tensor.internal.TensorMemory;
 import dev.paceline.train.LossSum;
 import dev.paceline.train.StateUpdate;
 import dev.paceline.train.StepContext;
 import dev.paceline.train.internal.Replica.Reduction;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
@@ -26,8 +30,6 @@ public final class StepRunner {
   /** Where gradients are added up or scaled; a plain step lends the replica's and needs none. */
   private final Map<String, MemorySegment> scratch = new TreeMap<>();
 
-  private final Map<String, Tensor> scratchViews = new TreeMap<>();
-
   public StepRunner(Replica replica, Layout layout, Recipe recipe) {
     this.replica = replica;
     this.layout = layout;
@@ -36,24 +38,23 @@ public final class StepRunner {
   }
 
   /**
-   * Returns the gradients of the loss's sum over one worker's part of a step's batch: zeros if the
-   * part is empty. The caller adds up the parts, divides, clips and checks.
+   * Returns the dense gradients of the loss's sum over one worker's part of a step's batch: zeros
+   * if the part is empty. The caller adds up the parts, divides, clips and checks.
    */
   public Pass sum(Batch batch, long step, int part) {
-    if (fitsOnePass(batch)) {
-      return replica.train(batch, context(step, part, 0), Reduction.SUM);
+    Pass pass =
+        fitsOnePass(batch)
+            ? replica.train(batch, context(step, part, 0), Reduction.SUM)
+            : inMicroBatches(batch, step, part);
+    if (pass.gradients().size() == trainable.size()) {
+      return pass;
     }
-    trainable.forEach(name -> scratchFor(name).fill((byte) 0));
-    LossSum loss = LossSum.ZERO;
-    Map<String, StateUpdate> state = new TreeMap<>();
-    for (int from = 0, to; from < batch.size(); from = to) {
-      to = from + Math.min(recipe.microBatchSize(), batch.size() - from);
-      Pass pass = replica.train(batch.slice(from, to), context(step, part, from), Reduction.SUM);
-      loss = loss.plus(pass.loss());
-      pass.state().forEach((name, update) -> state.merge(name, update, StateUpdate::andThen));
-      pass.gradients().forEach(this::accumulate);
+    Map<String, Tensor> dense = new TreeMap<>(pass.gradients());
+    for (String name : trainable) {
+      dense.computeIfAbsent(name, this::zeros);
     }
-    return new Pass(loss, scratchViews, state);
+    pass.sparse().forEach(this::accumulate);
+    return new Pass(pass.loss(), dense, pass.state());
   }
 
   /**
@@ -66,14 +67,14 @@ public final class StepRunner {
     if (fitsOnePass(batch)) {
       pass = replica.train(batch, context(step, 0, 0), Reduction.MEAN);
     } else {
-      pass = sum(batch, step, 0);
+      pass = inMicroBatches(batch, step, 0);
       factor = 1 / pass.loss().denominator();
     }
     if (pass.loss().denominator() == 0) {
       return pass;
     }
     if (recipe.clips()) {
-      factor *= recipe.clipFactor(factor * norm(pass.gradients(), step));
+      factor *= recipe.clipFactor(factor * norm(pass, step));
     }
     return factor == 1 ? pass : scaled(pass, factor);
   }
@@ -84,6 +85,34 @@ public final class StepRunner {
         "step %d was not applied: its update of '%s' holds NaN or infinity"
             .formatted(step + 1, name),
         cause);
+  }
+
+  /** A gradient stays sparse if it is sparse in every micro-batch. */
+  private Pass inMicroBatches(Batch batch, long step, int part) {
+    LossSum loss = LossSum.ZERO;
+    Map<String, Tensor> dense = new TreeMap<>();
+    Map<String, List<SparseRows>> terms = new TreeMap<>();
+    Map<String, StateUpdate> state = new TreeMap<>();
+    for (int from = 0, to; from < batch.size(); from = to) {
+      to = from + Math.min(recipe.microBatchSize(), batch.size() - from);
+      Pass pass = replica.train(batch.slice(from, to), context(step, part, from), Reduction.SUM);
+      loss = loss.plus(pass.loss());
+      pass.state().forEach((name, update) -> state.merge(name, update, StateUpdate::andThen));
+      pass.gradients().keySet().forEach(name -> dense.computeIfAbsent(name, this::zeros));
+      pass.gradients().forEach(this::accumulate);
+      pass.sparse()
+          .forEach((name, rows) -> terms.computeIfAbsent(name, _ -> new ArrayList<>()).add(rows));
+    }
+    Map<String, SparseRows> sparse = new TreeMap<>();
+    terms.forEach(
+        (name, rows) -> {
+          if (dense.containsKey(name)) {
+            accumulate(name, SparseRows.sum(rows));
+          } else {
+            sparse.put(name, SparseRows.sum(rows));
+          }
+        });
+    return new Pass(loss, dense, sparse, state);
   }
 
   private boolean fitsOnePass(Batch batch) {
@@ -100,7 +129,18 @@ public final class StepRunner {
     Kernels.combine(Combine.ADD, gradient.dtype(), total, TensorMemory.bytes(gradient), total);
   }
 
-  private static double norm(Map<String, Tensor> gradients, long step) {
+  private void accumulate(String name, SparseRows rows) {
+    Rows.combine(
+        Combine.ADD,
+        rows.values().dtype(),
+        scratchFor(name),
+        TensorMemory.bytes(rows.ids()),
+        TensorMemory.bytes(rows.values()));
+  }
+
+  private static double norm(Pass pass, long step) {
+    Map<String, Tensor> gradients = new TreeMap<>(pass.gradients());
+    pass.sparse().forEach((name, rows) -> gradients.put(name, rows.values()));
     double squares = 0;
     for (var entry : gradients.entrySet()) {
       Tensor gradient = entry.getValue();
@@ -114,22 +154,29 @@ public final class StepRunner {
   }
 
   private Pass scaled(Pass pass, double factor) {
-    for (var entry : pass.gradients().entrySet()) {
-      Tensor gradient = entry.getValue();
-      MemorySegment out = scratchFor(entry.getKey());
-      Kernels.scale(gradient.dtype(), TensorMemory.bytes(gradient), factor, out);
-    }
-    return new Pass(pass.loss(), scratchViews, pass.state());
+    Map<String, Tensor> dense = new TreeMap<>(pass.gradients());
+    dense.replaceAll((name, gradient) -> scale(gradient, factor, scratchFor(name)));
+    Map<String, SparseRows> sparse = new TreeMap<>(pass.sparse());
+    sparse.replaceAll(
+        (_, rows) ->
+            rows.withValues(
+                scale(rows.values(), factor, TensorMemory.allocate(rows.values().byteSize()))));
+    return new Pass(pass.loss(), dense, sparse, pass.state());
+  }
+
+  private static Tensor scale(Tensor gradient, double factor, MemorySegment out) {
+    Kernels.scale(gradient.dtype(), TensorMemory.bytes(gradient), factor, out);
+    return TensorMemory.wrap(gradient.dtype(), gradient.shape(), out);
+  }
+
+  /** Clears the parameter's scratch memory, and returns a view of it. */
+  private Tensor zeros(String name) {
+    Layout.Spec spec = layout.spec(name);
+    return TensorMemory.wrap(spec.dtype(), spec.shape(), scratchFor(name).fill((byte) 0));
   }
 
   private MemorySegment scratchFor(String name) {
-    return scratch.computeIfAbsent(name, this::allocate);
-  }
-
-  private MemorySegment allocate(String name) {
-    Layout.Spec spec = layout.spec(name);
-    MemorySegment memory = TensorMemory.allocateNative(spec.byteSize());
-    scratchViews.put(name, TensorMemory.wrap(spec.dtype(), spec.shape(), memory));
-    return memory;
+    return scratch.computeIfAbsent(
+        name, _ -> TensorMemory.allocateNative(layout.spec(name).byteSize()));
   }
 }

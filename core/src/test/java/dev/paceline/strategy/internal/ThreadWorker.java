@@ -159,7 +159,12 @@ final class ThreadWorker implements Strategy, Workers {
 
     @Override
     protected void write(Update update) {
-      cell.apply(update.operation(), TensorMemory.bytes(update.operand()));
+      cell.apply(update);
+    }
+
+    @Override
+    protected void copyRows(long[] ids, MemorySegment target) {
+      cell.copyRowsTo(MemorySegment.ofArray(ids), target);
     }
   }
 }

@@ -6,11 +6,10 @@ import dev.paceline.remote.internal.session.Binder;
 import dev.paceline.remote.internal.session.HostedCall;
 import dev.paceline.strategy.internal.Update;
 import dev.paceline.transport.Credentials;
-import java.lang.foreign.MemorySegment;
-import java.util.List;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 
 /** How the functions of a strategy's session reach its variables: live, and at once. */
 public final class DirectAccess implements VariableAccess, Binder {
@@ -42,8 +41,8 @@ public final class DirectAccess implements VariableAccess, Binder {
   }
 
   @Override
-  public void readInto(List<RemoteVariable> variables, List<MemorySegment> targets) {
-    servers.read(variables, targets);
+  public void inspect(Consumer<Servers> calls) {
+    calls.accept(servers);
   }
 
   @Override

@@ -79,6 +79,11 @@ public final class RemoteVariable extends AbstractVariable implements Serializab
   }
 
   @Override
+  protected void copyRows(long[] ids, MemorySegment target) {
+    access.get().inspect(new ReadSet().add(this, ids, target)::run);
+  }
+
+  @Override
   protected void write(Update update) {
     access.get().write(this, update);
   }

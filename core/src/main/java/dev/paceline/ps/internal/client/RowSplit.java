@@ -4,6 +4,7 @@ import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.ps.internal.wire.VariablePart;
 import dev.paceline.tensor.Shape;
 import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
 
 /**
  * A variable's rows, dealt into runs of nearly equal length. The longer ones come first: 13 rows in
@@ -39,6 +40,33 @@ public record RowSplit(Shape whole, int parts) {
     long rowBytes = bytes.byteSize() / rows(whole);
     long first = firstRow(part);
     return bytes.asSlice(first * rowBytes, (firstRow(part + 1) - first) * rowBytes);
+  }
+
+  /** Those of these ascending ids that are rows of the part. */
+  Selection select(long[] ids, int part) {
+    long first = firstRow(part);
+    int from = position(ids, first);
+    long[] local = Arrays.copyOfRange(ids, from, position(ids, firstRow(part + 1)));
+    Arrays.setAll(local, i -> local[i] - first);
+    return new Selection(from, local.length, ids.length, MemorySegment.ofArray(local));
+  }
+
+  /**
+   * A run of {@code count} out of {@code total} ids.
+   *
+   * @param ids counted from the part's first row
+   */
+  record Selection(int from, int count, int total, MemorySegment ids) {
+    /** Picks the run out of bytes that have a row for each of all the ids. */
+    MemorySegment slice(MemorySegment rows) {
+      long rowBytes = rows.byteSize() / Math.max(1, total);
+      return rows.asSlice(from * rowBytes, count * rowBytes);
+    }
+  }
+
+  private static int position(long[] ids, long row) {
+    int found = Arrays.binarySearch(ids, row);
+    return found < 0 ? -found - 1 : found;
   }
 
   private static long rows(Shape shape) {

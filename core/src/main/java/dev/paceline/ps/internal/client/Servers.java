@@ -4,8 +4,6 @@ import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.wire.JobInfo;
-import dev.paceline.ps.internal.wire.PartRead;
-import dev.paceline.ps.internal.wire.Read;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.Writes;
@@ -61,32 +59,11 @@ public final class Servers {
 
   /** Reads the variables into the targets, with one request to each server concerned. */
   public void read(List<RemoteVariable> variables, List<MemorySegment> targets) {
-    Read.Builder[] reads = new Read.Builder[count()];
-    for (RemoteVariable variable : variables) {
-      for (int part = 0; part < variable.split().parts(); part++) {
-        int server = variable.server(part);
-        if (reads[server] == null) {
-          reads[server] = Read.newBuilder();
-        }
-        reads[server].addParts(PartRead.newBuilder().setVariable(variable.name()).setPart(part));
-      }
+    ReadSet reads = new ReadSet();
+    for (int i = 0; i < variables.size(); i++) {
+      reads.add(variables.get(i), targets.get(i));
     }
-    try (Round round = round()) {
-      Call[] calls = new Call[count()];
-      for (int server = 0; server < count(); server++) {
-        if (reads[server] != null) {
-          calls[server] =
-              round.send(server, Request.newBuilder().setRead(reads[server]), List.of());
-        }
-      }
-      round.awaitAll();
-      for (int i = 0; i < variables.size(); i++) {
-        RowSplit split = variables.get(i).split();
-        for (int part = 0; part < split.parts(); part++) {
-          calls[variables.get(i).server(part)].receiveInto(split.slice(targets.get(i), part));
-        }
-      }
-    }
+    reads.run(this);
   }
 
   /** Applies one update at once, unless the attempt has been given up. */

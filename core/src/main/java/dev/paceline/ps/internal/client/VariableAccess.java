@@ -6,12 +6,18 @@ import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Consumer;
 
 /** Where a variable's calls go: straight to the servers, or through the closure that is running. */
 public interface VariableAccess {
-  void readInto(List<RemoteVariable> variables, List<MemorySegment> targets);
+  /** Makes calls that change no variable, if the caller may still. */
+  void inspect(Consumer<Servers> calls);
 
   void write(RemoteVariable variable, Update update);
+
+  default void readInto(List<RemoteVariable> variables, List<MemorySegment> targets) {
+    inspect(servers -> servers.read(variables, targets));
+  }
 
   default List<Tensor> read(List<RemoteVariable> variables) {
     List<MemorySegment> targets = new ArrayList<>();

@@ -1,6 +1,8 @@
 package dev.paceline.ps.internal.client;
 
+import dev.paceline.ps.internal.client.RowSplit.Selection;
 import dev.paceline.ps.internal.wire.Write;
+import dev.paceline.strategy.internal.Operation.Descend;
 import dev.paceline.strategy.internal.Update;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
@@ -16,16 +18,26 @@ public final class WriteSet {
 
   private final SortedMap<Integer, Share> shares = new TreeMap<>();
 
-  /** Adds one write for each part of the variable. */
+  /** Adds one write for each part of the variable that the update concerns. */
   public void add(RemoteVariable variable, Update update) {
     Write write = Wire.write(variable.name(), update.operation());
     MemorySegment operand = TensorMemory.bytes(update.operand());
     RowSplit split = variable.split();
+    long[] ids = update.rows() == null ? null : update.rows().toLongArray();
     for (int part = 0; part < split.parts(); part++) {
-      add(
-          variable.server(part),
-          write.toBuilder().setPart(part).build(),
-          List.of(split.slice(operand, part)));
+      Write.Builder ofPart = write.toBuilder().setPart(part);
+      if (ids == null) {
+        add(variable.server(part), ofPart.build(), List.of(split.slice(operand, part)));
+        continue;
+      }
+      Selection rows = split.select(ids, part);
+      // Every part counts every step of an optimizer, or their schedules would drift apart.
+      if (rows.count() > 0 || update.operation() instanceof Descend) {
+        add(
+            variable.server(part),
+            ofPart.setRows(rows.count()).build(),
+            List.of(rows.ids(), rows.slice(operand)));
+      }
     }
   }
 

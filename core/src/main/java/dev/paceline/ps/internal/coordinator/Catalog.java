@@ -19,12 +19,12 @@ import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.TensorMemory;
-import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -95,8 +95,8 @@ public final class Catalog implements VariableAccess {
   }
 
   @Override
-  public void readInto(List<RemoteVariable> wanted, List<MemorySegment> targets) {
-    servers.read(wanted, targets);
+  public void inspect(Consumer<Servers> calls) {
+    calls.accept(servers);
   }
 
   @Override

@@ -20,6 +20,11 @@ final class Operands {
     return bulk.asSlice(offset - bytes, bytes);
   }
 
+  MemorySegment takeLongs(long count) {
+    // Clamped, since a product that overflowed could pass for a size that fits.
+    return take(Math.clamp(count, -1, bulk.byteSize() + 1) * Long.BYTES);
+  }
+
   MemorySegment rest() {
     return take(bulk.byteSize() - offset);
   }

@@ -1,5 +1,6 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.ps.internal.client.RowSplit;
 import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.wire.VariablePart;
@@ -7,6 +8,7 @@ import dev.paceline.ps.internal.wire.Write;
 import dev.paceline.strategy.internal.Cell;
 import dev.paceline.strategy.internal.Operation;
 import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
 
 /** A run of one variable's rows, or all of them, and where in the variable they belong. */
 record Part(VariablePart info, Cell cell) {
@@ -20,10 +22,37 @@ record Part(VariablePart info, Cell cell) {
     return info.getVariable().getName();
   }
 
-  Change prepare(Write write, Operands operands) {
+  /** Checks the write, and reserves the memory that applying it takes. */
+  CellWrite prepare(Write write, Operands operands) {
     Operation operation = Wire.operation(write);
     cell.reserve(operation);
-    MemorySegment operand = operands.take(cell.byteSize());
-    return () -> cell.apply(operation, operand);
+    if (!write.hasRows()) {
+      return new CellWrite(cell, operation, null, operands.take(cell.byteSize()));
+    }
+    if (operation == Operation.Plain.ASSIGN) {
+      throw new InvalidArgumentException("rows cannot be assigned");
+    }
+    MemorySegment ids = takeIds(write.getRows(), operands);
+    return new CellWrite(cell, operation, ids, operands.take(write.getRows() * cell.rowBytes()));
+  }
+
+  MemorySegment takeIds(long count, Operands operands) {
+    MemorySegment ids = operands.takeLongs(count);
+    cell.checkRows(ids);
+    return ids;
+  }
+
+  /** A write to a whole part, or to the rows with these ids. */
+  record CellWrite(
+      Cell cell, Operation operation, @Nullable MemorySegment ids, MemorySegment operand)
+      implements Change {
+    @Override
+    public void apply() {
+      if (ids == null) {
+        cell.apply(operation, operand);
+      } else {
+        cell.applyRows(operation, ids, operand);
+      }
+    }
   }
 }

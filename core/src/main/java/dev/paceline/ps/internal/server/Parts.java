@@ -6,10 +6,12 @@ import dev.paceline.ps.internal.wire.PartRead;
 import dev.paceline.ps.internal.wire.VariablePart;
 import dev.paceline.strategy.internal.Cell;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
 
 /** The parts of variables that one server holds. Thread-safe. */
 final class Parts {
@@ -40,17 +42,28 @@ final class Parts {
   }
 
   /** Copies the values out, so that a slow or frozen reader holds no lock. */
-  Buffer read(List<PartRead> reads, BufferPool buffers) {
+  Buffer read(List<PartRead> reads, Operands operands, BufferPool buffers) {
+    record Source(Cell cell, @Nullable MemorySegment ids, long bytes) {}
+    List<Source> sources = new ArrayList<>(reads.size());
     long total = 0;
     for (PartRead read : reads) {
-      total += get(read.getVariable(), read.getPart()).cell().byteSize();
+      Part part = get(read.getVariable(), read.getPart());
+      Cell cell = part.cell();
+      sources.add(
+          read.hasRows()
+              ? new Source(
+                  cell, part.takeIds(read.getRows(), operands), read.getRows() * cell.rowBytes())
+              : new Source(cell, null, cell.byteSize()));
+      total += sources.getLast().bytes();
     }
     Buffer values = buffers.take(total);
-    long offset = 0;
-    for (PartRead read : reads) {
-      Cell cell = get(read.getVariable(), read.getPart()).cell();
-      cell.copyTo(values.bytes().asSlice(offset, cell.byteSize()));
-      offset += cell.byteSize();
+    Operands targets = new Operands(values.bytes());
+    for (Source source : sources) {
+      if (source.ids() == null) {
+        source.cell().copyTo(targets.take(source.bytes()));
+      } else {
+        source.cell().copyRowsTo(source.ids(), targets.take(source.bytes()));
+      }
     }
     return values;
   }

@@ -95,7 +95,10 @@ final class Store {
     }
     switch (request.getKindCase()) {
       case READ -> {
-        Buffer values = shard().parts().read(request.getRead().getPartsList(), buffers);
+        Buffer values =
+            shard()
+                .parts()
+                .read(request.getRead().getPartsList(), new Operands(bulk.bytes()), buffers);
         return Response.of(Reply.newBuilder(), List.of(values.bytes()), values);
       }
       case QUERY -> {

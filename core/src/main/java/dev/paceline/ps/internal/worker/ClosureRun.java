@@ -6,6 +6,7 @@ import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InternalException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.ps.internal.client.RemoteVariable;
+import dev.paceline.ps.internal.client.Servers;
 import dev.paceline.ps.internal.client.VariableAccess;
 import dev.paceline.ps.internal.wire.Assignment;
 import dev.paceline.remote.RemoteRunnable;
@@ -20,7 +21,6 @@ import dev.paceline.strategy.internal.Replica;
 import dev.paceline.strategy.internal.Update;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.transport.internal.Failures;
-import java.lang.foreign.MemorySegment;
 import java.util.Collections;
 import java.util.List;
 import java.util.Optional;
@@ -105,9 +105,9 @@ public final class ClosureRun implements VariableAccess {
   }
 
   @Override
-  public void readInto(List<RemoteVariable> variables, List<MemorySegment> targets) {
+  public void inspect(Consumer<Servers> calls) {
     requireRunning();
-    callServers(() -> job.servers().read(variables, targets));
+    callServers(() -> calls.accept(job.servers()));
   }
 
   @Override

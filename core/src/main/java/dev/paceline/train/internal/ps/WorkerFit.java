@@ -19,6 +19,7 @@ import java.io.Serializable;
 import java.util.HashSet;
 import java.util.Objects;
 import java.util.Set;
+import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
 /** A worker's part in one fit. It is built once, so that a step is sent little but its number. */
@@ -67,7 +68,15 @@ final class WorkerFit implements AutoCloseable {
       weights.refresh();
       Pass pass = runner.mean(batch, step);
       if (pass.loss().denominator() > 0) {
-        pass.gradients().forEach((name, gradient) -> descend(step, name, gradient));
+        pass.gradients()
+            .forEach(
+                (name, gradient) ->
+                    descend(
+                        step, name, (variable, rule) -> variable.applyGradient(rule, gradient)));
+        pass.sparse()
+            .forEach(
+                (name, rows) ->
+                    descend(step, name, (variable, rule) -> variable.applyGradient(rule, rows)));
         pass.state().forEach((name, update) -> update(step, name, update));
       }
       job.steps().assignAdd(1);
@@ -89,10 +98,10 @@ final class WorkerFit implements AutoCloseable {
     weights.close();
   }
 
-  private void descend(long step, String name, Tensor gradient) {
+  private void descend(long step, String name, BiConsumer<Variable, Optimizer> update) {
     Optimizer optimizer = Objects.requireNonNull(job.recipe().optimizers().get(name));
     try {
-      job.model().variable(name).applyGradient(optimizer, gradient);
+      update.accept(job.model().variable(name), optimizer);
     } catch (NonFiniteException e) {
       throw StepRunner.nonFinite(step, name, e);
     }

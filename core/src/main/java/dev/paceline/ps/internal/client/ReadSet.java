@@ -1,0 +1,69 @@
+package dev.paceline.ps.internal.client;
+
+import dev.paceline.ps.internal.client.RowSplit.Selection;
+import dev.paceline.ps.internal.wire.PartRead;
+import dev.paceline.ps.internal.wire.Read;
+import dev.paceline.ps.internal.wire.Request;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.SortedMap;
+import java.util.TreeMap;
+
+/** Reads that take one request to each server concerned, and land straight in their targets. */
+final class ReadSet {
+  private record Share(Read.Builder read, List<MemorySegment> ids, List<MemorySegment> targets) {}
+
+  private final SortedMap<Integer, Share> shares = new TreeMap<>();
+
+  ReadSet add(RemoteVariable variable, MemorySegment target) {
+    RowSplit split = variable.split();
+    for (int part = 0; part < split.parts(); part++) {
+      Share share = share(variable.server(part));
+      share.read().addParts(PartRead.newBuilder().setVariable(variable.name()).setPart(part));
+      share.targets().add(split.slice(target, part));
+    }
+    return this;
+  }
+
+  /** Adds the rows with these ascending ids. */
+  ReadSet add(RemoteVariable variable, long[] ids, MemorySegment target) {
+    RowSplit split = variable.split();
+    for (int part = 0; part < split.parts(); part++) {
+      Selection rows = split.select(ids, part);
+      if (rows.count() > 0) {
+        Share share = share(variable.server(part));
+        share
+            .read()
+            .addParts(
+                PartRead.newBuilder()
+                    .setVariable(variable.name())
+                    .setPart(part)
+                    .setRows(rows.count()));
+        share.ids().add(rows.ids());
+        share.targets().add(rows.slice(target));
+      }
+    }
+    return this;
+  }
+
+  void run(Servers servers) {
+    try (Servers.Round round = servers.round()) {
+      List<Call> calls = new ArrayList<>(shares.size());
+      shares.forEach(
+          (server, share) ->
+              calls.add(
+                  round.send(server, Request.newBuilder().setRead(share.read()), share.ids())));
+      round.awaitAll();
+      int next = 0;
+      for (Share share : shares.values()) {
+        share.targets().forEach(calls.get(next++)::receiveInto);
+      }
+    }
+  }
+
+  private Share share(int server) {
+    return shares.computeIfAbsent(
+        server, _ -> new Share(Read.newBuilder(), new ArrayList<>(), new ArrayList<>()));
+  }
+}
