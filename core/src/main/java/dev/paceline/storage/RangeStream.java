@@ -4,13 +4,16 @@ import java.io.InputStream;
 import java.lang.foreign.MemorySegment;
 import java.util.Objects;
 
-/** Reads a stored file from start to end, one range for each call. */
+/** Reads a part of a stored file in order, one range for each call. */
 final class RangeStream extends InputStream {
   private final StoredFile file;
+  private final long end;
   private long position;
 
-  RangeStream(StoredFile file) {
+  RangeStream(StoredFile file, long from, long to) {
     this.file = file;
+    this.position = from;
+    this.end = to;
   }
 
   @Override
@@ -33,6 +36,6 @@ final class RangeStream extends InputStream {
 
   @Override
   public int available() {
-    return Math.clamp(file.size() - position, 0, Integer.MAX_VALUE);
+    return Math.clamp(end - position, 0, Integer.MAX_VALUE);
   }
 }

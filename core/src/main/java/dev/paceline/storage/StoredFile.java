@@ -17,7 +17,12 @@ public interface StoredFile extends AutoCloseable {
 
   /** Returns an unbuffered stream from the first byte. Closing it leaves this file open. */
   default InputStream stream() {
-    return new RangeStream(this);
+    return stream(0, size());
+  }
+
+  /** Returns such a stream of the bytes from {@code from} up to but not including {@code to}. */
+  default InputStream stream(long from, long to) {
+    return new RangeStream(this, from, to);
   }
 
   @Override

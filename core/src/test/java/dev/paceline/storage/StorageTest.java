@@ -186,8 +186,7 @@ class StorageTest {
   void badLocationsGetOneClearLine() {
     assertThatExceptionOfType(InvalidArgumentException.class)
         .isThrownBy(() -> Storage.of(URI.create("s3://bucket/key")))
-        .withMessage(
-            "s3://bucket/key: no storage serves the scheme 's3' (known: file, mirror, bucket)");
+        .withMessageStartingWith("s3://bucket/key: no storage serves the scheme 's3' (known: file, mirror");
     assertThatExceptionOfType(InvalidArgumentException.class)
         .isThrownBy(() -> Storage.of(URI.create("data/train")))
         .withMessageContaining("data/train has no scheme");

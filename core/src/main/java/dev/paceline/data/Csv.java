@@ -1,0 +1,100 @@
+package dev.paceline.data;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import dev.paceline.data.internal.CsvOptions;
+import dev.paceline.data.internal.Notation;
+import dev.paceline.error.InvalidArgumentException;
+import java.nio.charset.Charset;
+import java.nio.file.Path;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * CSV and TSV files, plain or gzip, as programs and spreadsheets save them.
+ *
+ * {@snippet :
+ * Source ratings =
+ *     Csv.of(folder.resolve("ratings.csv"))
+ *         .columns(Column.int64("userId"), Column.int64("movieId"), Column.float32("rating"));
+ * }
+ *
+ * <p>Each file's delimiter, header row and decimal mark are found from its first rows. Names match
+ * whatever their case and spacing, and blank rows are skipped. What could be read in two ways is an
+ * error that names the line and the option that settles it.
+ */
+public final class Csv {
+  private final DataFiles files;
+  private @Nullable String delimiter;
+  private @Nullable Notation notation;
+  private Charset charset = UTF_8;
+  private List<String> names = List.of();
+  private boolean quoted = true;
+  private boolean shortRows;
+
+  private Csv(DataFiles files) {
+    this.files = files;
+  }
+
+  /** Files whose rows follow each other. Each may have its own dialect and order of columns. */
+  public static Csv of(DataFiles files) {
+    return new Csv(files);
+  }
+
+  /** One local file. */
+  public static Csv of(Path file) {
+    return of(DataFiles.of(file));
+  }
+
+  /** Sets the one or two characters between cells, if they are not a comma, tab, ; or |. */
+  public Csv delimiter(String delimiter) {
+    if (!delimiter.matches("[^\"\r\n]{1,2}")) {
+      throw new InvalidArgumentException(
+          "a delimiter is one or two characters, and no quote or line break");
+    }
+    this.delimiter = delimiter;
+    return this;
+  }
+
+  /** Says whether a point or a comma comes before the fraction of a number. */
+  public Csv decimalMark(char mark) {
+    if (mark != '.' && mark != ',') {
+      throw new InvalidArgumentException("a decimal mark is '.' or ',', not '" + mark + "'");
+    }
+    notation = mark == '.' ? Notation.POINT : Notation.COMMA;
+    return this;
+  }
+
+  /** Sets the charset of files without a byte-order mark. It is UTF-8 by default. */
+  public Csv charset(Charset charset) {
+    this.charset = charset;
+    return this;
+  }
+
+  /** Says that the files have no header, and names all the cells of a row. */
+  public Csv withoutHeader(String... names) {
+    if (names.length == 0) {
+      throw new InvalidArgumentException("withoutHeader needs a name for each cell of a row");
+    }
+    this.names = List.of(names);
+    return this;
+  }
+
+  /** Says that a quote is plain text, as in many TSV files. */
+  public Csv unquoted() {
+    quoted = false;
+    return this;
+  }
+
+  /** Takes the cells that a row lacks at its end as empty. By default such a row is an error. */
+  public Csv allowShortRows() {
+    shortRows = true;
+    return this;
+  }
+
+  /** Reads the files once, to check and index them, and returns these columns of them. */
+  public Source columns(Column... columns) {
+    var options = new CsvOptions(delimiter, notation, charset, names, quoted, shortRows);
+    return files.index(options.detector(Column.specs(columns)));
+  }
+}

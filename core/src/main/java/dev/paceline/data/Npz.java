@@ -1,0 +1,68 @@
+package dev.paceline.data;
+
+import dev.paceline.data.internal.ArrayColumns;
+import dev.paceline.data.internal.ArrayFile;
+import java.net.URI;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
+import java.util.stream.Stream;
+
+/**
+ * NumPy's {@code .npz} archives, compressed or not. Each array that is read becomes a column whose
+ * first dimension counts the records.
+ *
+ * {@snippet :
+ * Source train = Npz.of(file).columns(Map.of("image", "x_train", "label", "y_train"));
+ * }
+ */
+public final class Npz {
+  private final DataFiles files;
+
+  private Npz(DataFiles files) {
+    this.files = files;
+  }
+
+  /** Archives whose records follow each other. */
+  public static Npz of(DataFiles files) {
+    return new Npz(files);
+  }
+
+  /** One local archive. */
+  public static Npz of(Path file) {
+    return of(DataFiles.of(file));
+  }
+
+  /** Checks the named arrays, or all if none is named, and returns them under their own names. */
+  public Source columns(String... arrays) {
+    Map<String, String> same = new HashMap<>();
+    Stream.of(arrays).forEach(array -> same.put(array, array));
+    return columns(same);
+  }
+
+  /** Checks some arrays and returns them under other names: the keys, whose values name arrays. */
+  public Source columns(Map<String, String> arrayOfColumn) {
+    Map<String, String> wanted = new TreeMap<>(arrayOfColumn);
+    List<Map<String, ArrayFile>> archives = new ArrayList<>();
+    for (URI file : files.locations()) {
+      archives.add(ArrayFile.npz(file, List.copyOf(wanted.values())));
+      if (wanted.isEmpty()) {
+        archives.getFirst().keySet().forEach(array -> wanted.put(array, array));
+      }
+    }
+    ArrayColumns columns = new ArrayColumns();
+    for (var column : wanted.entrySet()) {
+      columns =
+          columns.with(
+              column.getKey(),
+              archives.stream()
+                  .map(arrays -> Objects.requireNonNull(arrays.get(column.getValue())))
+                  .toList());
+    }
+    return columns;
+  }
+}

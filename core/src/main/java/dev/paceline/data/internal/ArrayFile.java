@@ -1,0 +1,144 @@
+package dev.paceline.data.internal;
+
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.storage.Storage;
+import dev.paceline.storage.StoredFile;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.io.Serializable;
+import java.lang.foreign.MemorySegment;
+import java.net.URI;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.SequencedMap;
+import java.util.function.BiFunction;
+import java.util.stream.IntStream;
+
+/** One array in an IDX, .npy or .npz file that has been checked to its end, in constant memory. */
+public final class ArrayFile implements Serializable {
+  private static final String NPY = ".npy";
+
+  private final ArrayHeader header;
+  private final Contents contents;
+
+  private ArrayFile(Scan scan, String name, BiFunction<Input, String, ArrayHeader> format) {
+    Input in = scan.input();
+    header = format.apply(in, name).checked(name);
+    in.skipTo(header.end());
+    if (in.position() < header.end()) {
+      throw new DataLossException(
+          "%s is truncated: it has %d bytes, but its header's shape %s needs %d"
+              .formatted(name, in.position(), header.dims(), header.end()));
+    }
+    if (in.hasMore()) {
+      throw new DataLossException(
+          "%s is longer than the %d bytes that its header's shape %s needs"
+              .formatted(name, header.end(), header.dims()));
+    }
+    contents = scan.contents();
+  }
+
+  /** Checks an IDX file. */
+  public static ArrayFile idx(URI location) {
+    return inspect(location, IdxHeader::read);
+  }
+
+  /** Checks a .npy file. */
+  public static ArrayFile npy(URI location) {
+    return inspect(location, NpyHeader::read);
+  }
+
+  /** Checks the named arrays of a .npz file, or all if none is named. */
+  public static SequencedMap<String, ArrayFile> npz(URI location, List<String> names) {
+    try (StoredFile file = Storage.of(location).open(location)) {
+      ZipDirectory zip = new ZipDirectory(location, file);
+      Map<String, ZipDirectory.Member> members = new LinkedHashMap<>();
+      for (ZipDirectory.Member member : zip.members()) {
+        if (member.name().endsWith(NPY)) {
+          members.put(member.name().substring(0, member.name().length() - NPY.length()), member);
+        }
+      }
+      if (members.isEmpty()) {
+        throw new InvalidArgumentException(Storage.describe(location) + " holds no .npy file");
+      }
+      SequencedMap<String, ArrayFile> arrays = new LinkedHashMap<>();
+      for (String name : names.isEmpty() ? members.keySet() : names) {
+        ZipDirectory.Member member = members.get(name);
+        if (member == null) {
+          throw new NotFoundException(
+              "%s has no array '%s', only %s"
+                  .formatted(Storage.describe(location), name, Cells.quote(members.keySet())));
+        }
+        arrays.put(name, inspect(zip.origin(member), file, member.checksum()));
+      }
+      return arrays;
+    }
+  }
+
+  private static ArrayFile inspect(URI location, BiFunction<Input, String, ArrayHeader> format) {
+    try (StoredFile file = Storage.of(location).open(location);
+        Scan scan = new Scan(Origin.of(location, file), file)) {
+      return new ArrayFile(scan, Storage.describe(location), format);
+    }
+  }
+
+  private static ArrayFile inspect(Origin member, StoredFile file, int checksum) {
+    try (Scan scan = new Scan(member, file)) {
+      ArrayFile array = new ArrayFile(scan, member.name(), NpyHeader::read);
+      if (scan.zipChecksum() != checksum) {
+        throw new DataLossException(
+            "%s at offset %d is corrupt: its checksum is wrong"
+                .formatted(member.name(), member.from()));
+      }
+      return array;
+    }
+  }
+
+  Contents contents() {
+    return contents;
+  }
+
+  long records() {
+    return header.records();
+  }
+
+  /** The size of a record once it is in a tensor. */
+  long recordBytes() {
+    ElementType type = header.type();
+    return header.recordElements() * Math.max(type.storedBytes(), type.dtype().byteSize());
+  }
+
+  /** The type and shape of one record, such as {@code float32[28, 28]}. */
+  String recordType() {
+    return header.type().dtype().toString() + header.dims().subList(1, header.dims().size());
+  }
+
+  Tensor read(Contents.Open open, long from, long to) {
+    ElementType type = header.type();
+    long runs = header.columnMajor() ? header.recordElements() : 1;
+    long stride = header.recordElements() / runs * type.storedBytes();
+    long runBytes = (to - from) * stride;
+    MemorySegment stored = TensorMemory.allocate(runs * runBytes);
+    for (long run = 0; run < runs; run++) {
+      open.read(
+          header.start() + (run * records() + from) * stride,
+          stored.asSlice(run * runBytes, runBytes));
+    }
+    Shape shape = header.shapeOf(to - from);
+    if (runs == 1) {
+      return type.decode(stored, shape);
+    }
+    long[] reversed =
+        IntStream.range(0, shape.rank()).mapToLong(i -> shape.dim(shape.rank() - 1 - i)).toArray();
+    return type.decode(stored, Shape.of(reversed)).transpose();
+  }
+
+  @Override
+  public String toString() {
+    return contents.toString();
+  }
+}

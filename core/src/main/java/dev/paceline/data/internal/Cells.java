@@ -1,0 +1,153 @@
+package dev.paceline.data.internal;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.google.common.base.Splitter;
+import dev.paceline.error.InvalidArgumentException;
+import java.math.BigDecimal;
+import java.util.Collection;
+import java.util.Locale;
+import java.util.Set;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+
+/** Turns the text of CSV cells into values. */
+final class Cells {
+  private static final int MAX_QUOTED = 80;
+  private static final int MAX_LISTED = 50;
+  private static final Set<String> NO_NUMBER =
+      Set.of("na", "n/a", "#n/a", "nan", "null", "none", "\\n");
+  private static final Pattern INFINITY = Pattern.compile("(?i)[+-]?inf(inity)?");
+
+  private Cells() {}
+
+  /** Adds one field of an example. */
+  static void add(String cell, ColumnValues column, Notation notation) {
+    if (column.isScalar() || cell.isEmpty()) {
+      if (!cell.isEmpty() || (column.isScalar() && column.spec().type().isText())) {
+        addValue(cell, column, notation);
+      }
+    } else {
+      String separator = column.spec().separator();
+      for (String item : Splitter.on(separator).split(cell)) {
+        String value = strip(item);
+        if (!value.isEmpty() || !(column.spec().type().isList() || separator.isBlank())) {
+          addValue(value, column, notation);
+        }
+      }
+    }
+    column.endField();
+  }
+
+  /** Drops white space at both ends, including the no-break spaces of spreadsheets. */
+  static String strip(String text) {
+    int from = 0;
+    int to = text.length();
+    while (from < to && isSpace(text.charAt(from))) {
+      from++;
+    }
+    while (from < to && isSpace(text.charAt(to - 1))) {
+      to--;
+    }
+    return text.substring(from, to);
+  }
+
+  /** A file's text as part of a one-line message. */
+  static String quote(String text) {
+    String start = text.length() > MAX_QUOTED ? text.substring(0, MAX_QUOTED) + "..." : text;
+    return "'" + start.replace("\t", "\\t").replaceAll("\\p{Cc}", " ") + "'";
+  }
+
+  static String quote(Collection<String> texts) {
+    return texts.stream()
+        .limit(MAX_LISTED)
+        .map(Cells::quote)
+        .collect(Collectors.joining(", ", "[", texts.size() > MAX_LISTED ? ", ...]" : "]"));
+  }
+
+  private static void addValue(String text, ColumnValues column, Notation notation) {
+    ValueType type = column.spec().type();
+    if (type.isText()) {
+      if (text.isEmpty() && column.spec().fallback() != null) {
+        column.addMissing();
+      } else {
+        column.add(text.getBytes(UTF_8));
+      }
+    } else if (isMissing(text)) {
+      if (!type.isList()) {
+        column.addMissing();
+      }
+    } else if (type.dtype.isFloating()) {
+      column.add(fraction(text, type, notation));
+    } else {
+      column.add(
+          type == ValueType.BOOL
+              ? truth(text, notation)
+              : type == ValueType.IDS ? id(text, column) : whole(text, notation));
+    }
+  }
+
+  private static boolean isMissing(String text) {
+    return text.isEmpty()
+        || (!Character.isDigit(text.charAt(0))
+            && NO_NUMBER.contains(text.toLowerCase(Locale.ROOT)));
+  }
+
+  private static double fraction(String text, ValueType type, Notation notation) {
+    if (Character.isLetter(text.charAt(text.length() - 1)) && INFINITY.matcher(text).matches()) {
+      return text.startsWith("-") ? Double.NEGATIVE_INFINITY : Double.POSITIVE_INFINITY;
+    }
+    String plain = notation.plain(text);
+    double value = type == ValueType.FLOAT32 ? Float.parseFloat(plain) : Double.parseDouble(plain);
+    if (Double.isInfinite(value)) {
+      throw new InvalidArgumentException(quote(text) + " does not fit in " + type);
+    }
+    return value;
+  }
+
+  private static long truth(String text, Notation notation) {
+    return switch (text.toLowerCase(Locale.ROOT)) {
+      case "true", "yes" -> 1;
+      case "false", "no" -> 0;
+      default -> {
+        if (!Character.isDigit(text.charAt(0))) {
+          throw new InvalidArgumentException(quote(text) + " is not true, false, yes, no, 1 or 0");
+        }
+        yield whole(text, notation);
+      }
+    };
+  }
+
+  /** Takes no grouping, with which "12 345" would be one id and not a wrong separator. */
+  private static long id(String text, ColumnValues column) {
+    try {
+      return Long.parseLong(text);
+    } catch (NumberFormatException e) {
+      throw new InvalidArgumentException(
+          "%s is not an int64; the ids are separatedBy(\"%s\")"
+              .formatted(quote(text), column.spec().separator()),
+          e);
+    }
+  }
+
+  private static long whole(String text, Notation notation) {
+    // In a column of whole numbers, 1.000 is as likely a thousand as one.
+    String plain = (notation == Notation.USUALLY_POINT ? Notation.UNKNOWN : notation).plain(text);
+    if (plain.indexOf('e') >= 0 || plain.indexOf('E') >= 0) {
+      throw new InvalidArgumentException(
+          quote(text) + " has an exponent, so a spreadsheet may have dropped some of its digits");
+    }
+    try {
+      return plain.indexOf('.') < 0
+          ? Long.parseLong(plain)
+          : new BigDecimal(plain).longValueExact();
+    } catch (NumberFormatException | ArithmeticException e) {
+      throw new InvalidArgumentException(
+          quote(text) + " is not a whole number that fits in int64", e);
+    }
+  }
+
+  private static boolean isSpace(char c) {
+    return c <= ' ' || (c >= '\u00A0' && Character.isSpaceChar(c));
+  }
+}

@@ -1,0 +1,47 @@
+package dev.paceline.data.internal;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.tensor.Shape;
+import java.io.Serializable;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What a {@link dev.paceline.data.Column} says.
+ *
+ * @param fields the cells or features that it is read from
+ * @param dims the shape of one example; unused by lists
+ * @param fallback what stands for a missing value: a Long, a Double or a String
+ * @param separator what parts the items of a list in a cell
+ */
+public record ColumnSpec(
+    String name,
+    ValueType type,
+    List<String> fields,
+    List<Long> dims,
+    @Nullable Serializable fallback,
+    String separator)
+    implements Serializable {
+  /** Refuses a default that is no value of the column. */
+  public ColumnSpec {
+    if (fallback != null) {
+      boolean fits =
+          switch (fallback) {
+            case String _ -> type.isText();
+            case Double _ -> type.dtype.isFloating();
+            default -> !type.isText() && ColumnValues.holds(type, (Long) fallback);
+          };
+      if (!fits) {
+        throw new InvalidArgumentException(
+            "%s cannot be the default of the %s column '%s'".formatted(fallback, type, name));
+      }
+    }
+  }
+
+  /** The shape of one example, which is a vector if several fields have no other. */
+  Shape shape() {
+    return dims.isEmpty() && fields.size() > 1
+        ? Shape.of(fields.size())
+        : Shape.of(dims.stream().mapToLong(Long::longValue).toArray());
+  }
+}

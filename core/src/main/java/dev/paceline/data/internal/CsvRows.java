@@ -1,0 +1,113 @@
+package dev.paceline.data.internal;
+
+import com.google.common.base.Throwables;
+import de.siegmar.fastcsv.reader.CsvParseException;
+import de.siegmar.fastcsv.reader.CsvReader;
+import de.siegmar.fastcsv.reader.StringArrayHandler;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.PacelineException;
+import java.io.Reader;
+import java.util.Iterator;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The rows of a CSV that are not blank, with their cells stripped. The parser is fed one line at a
+ * time, so after each row the input stands just after it, which is what the index records.
+ */
+final class CsvRows {
+  private static final int MAX_CELLS = 1 << 16;
+  private static final int MAX_CHARS = Lines.MAX_BYTES;
+
+  /** A noncharacter, which turns quoting off. */
+  private static final char NO_QUOTE = '\uFFFF';
+
+  private final Lines lines;
+  private final String file;
+  private final Iterator<String[]> parser;
+  private long firstLine;
+  private long rowChars;
+
+  CsvRows(Lines lines, String file, String delimiter, boolean quoted) {
+    this.lines = lines;
+    this.file = file;
+    this.parser =
+        CsvReader.builder()
+            .fieldSeparator(delimiter)
+            .quoteCharacter(quoted ? '"' : NO_QUOTE)
+            .trimWhitespacesAroundQuotes(true)
+            .skipEmptyLines(false)
+            .allowExtraFields(true)
+            .allowMissingFields(true)
+            .build(StringArrayHandler.of(handler -> handler.maxFields(MAX_CELLS)), new Feed())
+            .iterator();
+  }
+
+  /** The next row, or null after the last. After an error, these rows are spent. */
+  String @Nullable [] next() {
+    while (true) {
+      firstLine = lines.count() + 1;
+      rowChars = 0;
+      String[] cells;
+      try {
+        if (!parser.hasNext()) {
+          return null;
+        }
+        cells = parser.next();
+      } catch (CsvParseException e) {
+        Throwable cause = Throwables.getRootCause(e);
+        throw e.getCause() instanceof PacelineException ours
+            ? ours
+            : new InvalidArgumentException(
+                "%s: %s. If quotes are plain text in this file, use unquoted()"
+                    .formatted(where(), cause.getMessage()),
+                e);
+      }
+      boolean blank = true;
+      for (int i = 0; i < cells.length; i++) {
+        cells[i] = Cells.strip(cells[i]);
+        blank &= cells[i].isEmpty();
+      }
+      if (!blank) {
+        return cells;
+      }
+    }
+  }
+
+  /** The file and the line on which the current row starts. */
+  String where() {
+    return file + ", line " + firstLine;
+  }
+
+  private final class Feed extends Reader {
+    private String line = "";
+    private int sent = 1;
+
+    @Override
+    public int read(char[] target, int offset, int length) {
+      if (sent > line.length()) {
+        String next = lines.next();
+        if (next == null && rowChars == 0) {
+          return -1;
+        }
+        if (next == null || rowChars + next.length() > MAX_CHARS) {
+          throw new InvalidArgumentException(
+              "%s: a quote is not closed %s. If quotes are plain text in this file, use unquoted()"
+                  .formatted(where(), next == null ? "by the end of the file" : "within 16 MiB"));
+        }
+        rowChars += next.length() + 1;
+        line = next;
+        sent = 0;
+      }
+      int count = Math.min(length, line.length() - sent);
+      line.getChars(sent, sent + count, target, offset);
+      if (count < length) {
+        target[offset + count++] = '\n';
+      }
+      sent += count;
+      return count;
+    }
+
+    @Override
+    public void close() {}
+  }
+}

@@ -1,0 +1,118 @@
+package dev.paceline.data.internal;
+
+import static java.nio.charset.StandardCharsets.UTF_16BE;
+import static java.nio.charset.StandardCharsets.UTF_16LE;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.InvalidArgumentException;
+import java.nio.ByteBuffer;
+import java.nio.charset.CharacterCodingException;
+import java.nio.charset.Charset;
+import java.util.Arrays;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** The lines of a text, which end in LF, CRLF or CR. A byte-order mark is dropped. */
+final class Lines {
+  static final int MAX_BYTES = 16 << 20;
+
+  private final Input in;
+  private final String file;
+  private final Charset charset;
+  private final byte[] lineFeed;
+  private final byte[] carriageReturn;
+  private byte[] buffer = new byte[256];
+  private long count;
+
+  Lines(Input in, String file, Charset charset, long count) {
+    this.in = in;
+    this.file = file;
+    this.charset = charset;
+    this.count = count;
+    this.lineFeed = "\n".getBytes(charset);
+    this.carriageReturn = "\r".getBytes(charset);
+  }
+
+  /** The charset that a file's byte-order mark names, or else the one that was asked for. */
+  static Charset charsetOf(Input start, Charset asked) {
+    for (Charset marked : List.of(UTF_8, UTF_16LE, UTF_16BE)) {
+      if (start.startsWith("\uFEFF".getBytes(marked))) {
+        return marked;
+      }
+    }
+    boolean splittable =
+        asked.canEncode() && Arrays.equals("\r\n".getBytes(asked), "\r\n".getBytes(UTF_8));
+    if (!splittable && !asked.equals(UTF_16LE) && !asked.equals(UTF_16BE)) {
+      throw new InvalidArgumentException(
+          "cannot read lines in "
+              + asked
+              + "; use UTF-16LE, UTF-16BE or a charset that extends ASCII");
+    }
+    return asked;
+  }
+
+  /** How many lines have been read, which is the number of the last. */
+  long count() {
+    return count;
+  }
+
+  /** The next line without its end, or null after the last. */
+  @Nullable String next() {
+    if (!in.hasMore()) {
+      return null;
+    }
+    count++;
+    int width = lineFeed.length;
+    int length = 0;
+    for (int next = in.read(); next >= 0; next = in.read()) {
+      if (length == buffer.length) {
+        grow();
+      }
+      buffer[length++] = (byte) next;
+      if (next <= '\r' && length % width == 0) {
+        if (endsWith(length, carriageReturn)) {
+          in.skipTo(in.position() + (in.startsWith(lineFeed) ? width : 0));
+          return decode(length - width);
+        }
+        if (endsWith(length, lineFeed)) {
+          return decode(length - width);
+        }
+      }
+    }
+    String last = decode(length);
+    return last.isEmpty() ? null : last;
+  }
+
+  private boolean endsWith(int length, byte[] end) {
+    return Arrays.equals(buffer, length - end.length, length, end, 0, end.length);
+  }
+
+  private void grow() {
+    if (buffer.length >= MAX_BYTES) {
+      throw new DataLossException(
+          "%s, line %d: a line may take at most 16 MiB".formatted(file, count));
+    }
+    buffer = Arrays.copyOf(buffer, 2 * buffer.length);
+  }
+
+  private String decode(int length) {
+    String line = new String(buffer, 0, length, charset);
+    if (line.indexOf(0) >= 0 || (line.indexOf('\uFFFD') >= 0 && !isWellFormed(length))) {
+      throw new InvalidArgumentException(
+          "%s, line %d: this is not %s text; save the file as UTF-8, or name its charset"
+              .formatted(file, count, charset));
+    }
+    // Files that were joined have a mark in the middle too.
+    return line.startsWith("\uFEFF") ? line.substring(1) : line;
+  }
+
+  private boolean isWellFormed(int length) {
+    try {
+      charset.newDecoder().decode(ByteBuffer.wrap(buffer, 0, length));
+      return true;
+    } catch (CharacterCodingException _) {
+      return false;
+    }
+  }
+}

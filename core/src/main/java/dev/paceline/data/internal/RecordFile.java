@@ -1,0 +1,116 @@
+package dev.paceline.data.internal;
+
+import dev.paceline.data.Batch;
+import dev.paceline.data.Source;
+import dev.paceline.error.OutOfRangeException;
+import dev.paceline.storage.Storage;
+import dev.paceline.storage.StoredFile;
+import java.net.URI;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** A file of records of varying length, with its index. It travels to the workers as a split. */
+public final class RecordFile implements Source.Split {
+  private final RecordFormat format;
+  private final RecordIndex index;
+  private final int shards;
+
+  private RecordFile(RecordFormat format, RecordIndex index, int shards) {
+    this.format = format;
+    this.index = index;
+    this.shards = shards;
+  }
+
+  /** Indexes files, or takes their indexes from a folder if it has them. */
+  public static Source index(
+      List<URI> locations, RecordFormat.Detector detector, @Nullable URI indexFolder) {
+    List<RecordFile> files = new ArrayList<>();
+    for (URI location : locations) {
+      try (StoredFile file = Storage.of(location).open(location)) {
+        Origin origin = Origin.of(location, file);
+        RecordFormat format = detect(detector, origin, file);
+        RecordIndex index =
+            indexFolder == null
+                ? RecordIndex.build(origin, file, format)
+                : StoredIndex.loadOrBuild(indexFolder, origin, file, format);
+        files.add(new RecordFile(format, index, locations.size()));
+      }
+    }
+    long records = files.stream().mapToLong(RecordFile::records).sum();
+    long bytes = files.stream().mapToLong(file -> file.index.decodedBytes()).sum();
+    return new FileSource(List.copyOf(files), Math.ceilDiv(bytes, Math.max(1, records)));
+  }
+
+  @Override
+  public long records() {
+    return index.records();
+  }
+
+  @Override
+  public Source.Reader open() {
+    return new Open(index.contents().open(shards));
+  }
+
+  @Override
+  public String toString() {
+    return index.contents().toString();
+  }
+
+  private static RecordFormat detect(
+      RecordFormat.Detector detector, Origin origin, StoredFile file) {
+    List<Scan> scans = new ArrayList<>();
+    try {
+      return detector.detect(
+          origin.name(),
+          () -> {
+            scans.add(new Scan(origin, file));
+            return scans.getLast().input();
+          });
+    } finally {
+      scans.forEach(Scan::close);
+    }
+  }
+
+  private final class Open implements Source.Reader {
+    private final Contents.Open contents;
+
+    /** Where the last read ended, from which a read in order goes on. */
+    private RecordFormat.@Nullable Cursor resting;
+
+    private long next;
+
+    Open(Contents.Open contents) {
+      this.contents = contents;
+    }
+
+    @Override
+    public Batch read(long from, long to) {
+      RecordFormat.Cursor cursor = resting;
+      resting = null; // A read that fails leaves it in mid-record.
+      int entry = index.entryOf(from);
+      if (cursor == null || next > from || next < index.number(entry)) {
+        RecordFormat.Place place = index.place(entry);
+        cursor =
+            format.open(contents.from(place.offset()), RecordFile.this.toString(), place.lines());
+        next = index.number(entry);
+      }
+      BatchBuilder batch = new BatchBuilder(format.columns());
+      for (; next < to; next++) {
+        if (!cursor.next()) {
+          throw new OutOfRangeException("%s has no record %d".formatted(RecordFile.this, next));
+        }
+        if (next >= from) {
+          batch.add(cursor);
+        }
+      }
+      resting = cursor;
+      return batch.build();
+    }
+
+    @Override
+    public void close() {
+      contents.close();
+    }
+  }
+}

@@ -1,0 +1,134 @@
+package dev.paceline.data.internal;
+
+import com.google.common.io.ByteStreams;
+import dev.paceline.data.internal.RecordFormat.Cursor;
+import dev.paceline.data.internal.RecordFormat.Place;
+import dev.paceline.storage.StoredFile;
+import java.io.Serializable;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.function.Consumer;
+import java.util.stream.LongStream;
+import java.util.stream.Stream;
+
+/** Where some of a file's records start: about one in each page, whatever their number. */
+final class RecordIndex implements Serializable {
+  private final Contents contents;
+  private final long records;
+  private final long decodedBytes;
+
+  // An entry is the same element of these three.
+  private final long[] numbers;
+  private final long[] offsets;
+  private final long[] lines;
+
+  private RecordIndex(
+      Contents contents,
+      long records,
+      long decodedBytes,
+      long[] numbers,
+      long[] offsets,
+      long[] lines) {
+    this.contents = contents;
+    this.records = records;
+    this.decodedBytes = decodedBytes;
+    this.numbers = numbers;
+    this.offsets = offsets;
+    this.lines = lines;
+  }
+
+  /** Decodes every record, so that a bad one fails now and not hours into training. */
+  static RecordIndex build(Origin origin, StoredFile file, RecordFormat format) {
+    LongStream.Builder numbers = LongStream.builder();
+    LongStream.Builder offsets = LongStream.builder();
+    LongStream.Builder lines = LongStream.builder();
+    long records = 0;
+    long decodedBytes = 0;
+    try (Scan scan = new Scan(origin, file)) {
+      Input in = scan.input();
+      in.skipTo(format.start().offset());
+      Cursor cursor = format.open(in, origin.name(), format.start().lines());
+      for (boolean more = true; more; ) {
+        long start = in.position();
+        numbers.add(records);
+        offsets.add(start);
+        lines.add(cursor.lines());
+        BatchBuilder dropped = new BatchBuilder(format.columns());
+        // Defaults can make a record far larger than it is in the file.
+        while (in.position() - start < Contents.PAGE_BYTES
+            && dropped.byteSize() < 16 * Contents.PAGE_BYTES
+            && (more = cursor.next())) {
+          dropped.add(cursor);
+          records++;
+        }
+        decodedBytes += dropped.byteSize();
+      }
+      return new RecordIndex(
+          scan.contents(),
+          records,
+          decodedBytes,
+          numbers.build().toArray(),
+          offsets.build().toArray(),
+          lines.build().toArray());
+    }
+  }
+
+  /** The inverse of {@link #toBytes}. */
+  static RecordIndex fromBytes(Origin origin, ByteBuffer bytes) {
+    long length = bytes.getLong();
+    int[] checksums = Arrays.stream(getLongs(bytes)).mapToInt(value -> (int) value).toArray();
+    return new RecordIndex(
+        new Contents(origin, length, checksums),
+        bytes.getLong(),
+        bytes.getLong(),
+        getLongs(bytes),
+        getLongs(bytes),
+        getLongs(bytes));
+  }
+
+  byte[] toBytes() {
+    var out = ByteStreams.newDataOutput();
+    Consumer<long[]> putLongs =
+        values -> {
+          out.writeInt(values.length);
+          Arrays.stream(values).forEach(out::writeLong);
+        };
+    out.writeLong(contents.length());
+    putLongs.accept(Arrays.stream(contents.checksums()).asLongStream().toArray());
+    out.writeLong(records);
+    out.writeLong(decodedBytes);
+    Stream.of(numbers, offsets, lines).forEach(putLongs);
+    return out.toByteArray();
+  }
+
+  Contents contents() {
+    return contents;
+  }
+
+  long records() {
+    return records;
+  }
+
+  /** The size of all the records once they are in tensors. */
+  long decodedBytes() {
+    return decodedBytes;
+  }
+
+  /** The last entry that is not after a record. */
+  int entryOf(long record) {
+    int found = Arrays.binarySearch(numbers, record);
+    return found >= 0 ? found : -found - 2;
+  }
+
+  long number(int entry) {
+    return numbers[entry];
+  }
+
+  Place place(int entry) {
+    return new Place(offsets[entry], lines[entry]);
+  }
+
+  private static long[] getLongs(ByteBuffer bytes) {
+    return LongStream.range(0, bytes.getInt()).map(_ -> bytes.getLong()).toArray();
+  }
+}

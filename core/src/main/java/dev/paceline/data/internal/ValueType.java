@@ -1,0 +1,39 @@
+package dev.paceline.data.internal;
+
+import dev.paceline.tensor.DType;
+import java.util.Locale;
+
+/** What the values of a column are. */
+public enum ValueType {
+  FLOAT32(DType.FLOAT32),
+  FLOAT64(DType.FLOAT64),
+  INT32(DType.INT32),
+  INT64(DType.INT64),
+  BOOL(DType.BOOL),
+  UINT8(DType.UINT8),
+  STRING(DType.STRING),
+  KEY(DType.INT64),
+  IDS(DType.INT64),
+  KEYS(DType.INT64);
+
+  final DType dtype;
+
+  ValueType(DType dtype) {
+    this.dtype = dtype;
+  }
+
+  /** Whether an example has any number of values. */
+  public boolean isList() {
+    return this == IDS || this == KEYS;
+  }
+
+  /** Whether the values are read from strings. */
+  public boolean isText() {
+    return this == STRING || this == KEY || this == KEYS;
+  }
+
+  @Override
+  public String toString() {
+    return name().toLowerCase(Locale.ROOT);
+  }
+}

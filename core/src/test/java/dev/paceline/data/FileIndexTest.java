@@ -1,0 +1,224 @@
+package dev.paceline.data;
+
+import static dev.paceline.data.Reading.refuses;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.launch.MultiProcessRunner;
+import dev.paceline.remote.internal.Codec;
+import dev.paceline.storage.Storage;
+import dev.paceline.storage.StoredFile;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.lang.foreign.MemorySegment;
+import java.net.URI;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+public class FileIndexTest {
+  private static final int ROWS = 40_000;
+  private static final AtomicLong READS = new AtomicLong();
+  private static final AtomicLong BYTES = new AtomicLong();
+
+  @TempDir Path folder;
+
+  /** Local files, whose reads are counted. */
+  public static final class Counting implements Storage {
+    private final Storage files = Storage.of(URI.create("file:/"));
+
+    @Override
+    public String scheme() {
+      return "counting";
+    }
+
+    @Override
+    public StoredFile open(URI location) {
+      StoredFile file = files.open(URI.create("file:" + location.getRawPath()));
+      return new StoredFile() {
+        @Override
+        public long size() {
+          return file.size();
+        }
+
+        @Override
+        public void read(long offset, MemorySegment target) {
+          READS.incrementAndGet();
+          BYTES.addAndGet(target.byteSize());
+          file.read(offset, target);
+        }
+
+        @Override
+        public void close() {
+          file.close();
+        }
+      };
+    }
+
+    @Override
+    public List<URI> list(URI folder) {
+      return files.list(URI.create("file:" + folder.getRawPath())).stream()
+          .map(Counting::of)
+          .toList();
+    }
+
+    @Override
+    public void put(URI file, Content content) {
+      throw new UnsupportedOperationException();
+    }
+
+    @Override
+    public void delete(URI file) {
+      throw new UnsupportedOperationException();
+    }
+
+    static URI of(URI file) {
+      return URI.create("counting:" + file.getRawPath());
+    }
+  }
+
+  private Path numbered(String name, int from, int to) throws IOException {
+    Path file = folder.resolve(name);
+    Files.createDirectories(file.getParent());
+    return Files.writeString(
+        file,
+        IntStream.range(from, to)
+            .mapToObj(i -> i + "," + "x".repeat(i % 100) + "\n")
+            .collect(Collectors.joining("", "id,note\n", "")));
+  }
+
+  private static Source ids(DataFiles files) {
+    return Csv.of(files).columns(Column.int64("id"));
+  }
+
+  private static long bytesReadBy(Runnable work) {
+    READS.set(0);
+    BYTES.set(0);
+    work.run();
+    return BYTES.get();
+  }
+
+  @Test
+  void aShuffledEpochOverAGlobHoldsEachRowOnceAndReadsInBlocks() throws IOException {
+    long size =
+        Files.size(numbered("a b/part-0.csv", 0, 25_000))
+            + Files.size(numbered("a b/part-1.csv", 25_000, ROWS));
+    numbered("a b/part-2.csv", 0, 0);
+    numbered("a b/._part-0.csv", 0, 9);
+    numbered("a b/old/part-0.csv", 0, 9);
+    Dataset dataset =
+        Dataset.of(ids(DataFiles.glob(Counting.of(folder.resolve("a b").toUri()), "*.csv")))
+            .shuffle(7, 4000, 3)
+            .batch(500);
+    LongStream.Builder seen = LongStream.builder();
+
+    long bytes =
+        bytesReadBy(
+            () -> {
+              try (var reader = dataset.open()) {
+                for (int k = 0; k < dataset.batchesPerEpoch(); k++) {
+                  Arrays.stream(reader.read(0, k).get("id").toLongArray()).forEach(seen);
+                }
+              }
+            });
+
+    long[] order = seen.build().toArray();
+    long[] rows = LongStream.range(0, ROWS).toArray();
+    assertThat(order).isNotEqualTo(rows);
+    assertThat(Arrays.stream(order).sorted().toArray()).isEqualTo(rows);
+    assertThat(bytes).isBetween(size, 2 * size);
+    assertThat(READS.get()).isLessThan(ROWS / 500);
+    refuses(() -> DataFiles.glob(folder, "*.tsv"), NotFoundException.class, "matches *.tsv");
+    refuses(() -> DataFiles.glob(folder, "[a"), InvalidArgumentException.class, "not a glob");
+  }
+
+  @Test
+  void theIndexIsSparseAndSparesALaterReaderTheRestOfTheFile() throws IOException {
+    Path file = numbered("data.csv", 0, ROWS);
+    Source source = ids(DataFiles.of(Counting.of(file.toUri())));
+
+    long bytes =
+        bytesReadBy(
+            () ->
+                assertThat(Dataset.of(source).batchAt(0, 30_000).get("id").longValue())
+                    .isEqualTo(30_000));
+
+    assertThat(bytes).isLessThanOrEqualTo(3 << 16);
+    assertThat(Codec.encode(source).size()).isLessThan(5000);
+  }
+
+  @Test
+  void aWorkerReadsAFileLargerThanItsHeapThroughTheIndexThatItWasSent() throws IOException {
+    Path file = folder.resolve("large.txt.gz");
+    try (OutputStream out = Files.newOutputStream(file)) {
+      byte[] lines = Reading.gzip(("x".repeat(1023) + "\n").repeat(1024).getBytes(UTF_8));
+      for (int mebibyte = 0; mebibyte < 70; mebibyte++) {
+        out.write(lines);
+      }
+      out.write(Reading.gzip("last".getBytes(UTF_8)));
+    }
+    Dataset sent = Dataset.of(TextLines.of(file).column("text"));
+    URI location = file.toUri();
+
+    try (var runner =
+        MultiProcessRunner.builder()
+            .workers(1)
+            .jvmOptions("-Xmx48m")
+            .start(
+                _ ->
+                    sent.batchAt(0, 70 << 10).get("text").stringValue()
+                        + TextLines.of(DataFiles.of(location))
+                            .column("text")
+                            .splits()
+                            .getFirst()
+                            .records())) {
+      assertThat(runner.await(TaskId.worker(0), Duration.ofMinutes(2))).isEqualTo("last71681");
+    }
+  }
+
+  @Test
+  void aFileThatChangedAfterIndexingIsNoticedEvenAtTheSameSize() throws IOException {
+    Path file = numbered("data.csv", 0, ROWS);
+    Dataset dataset = Dataset.of(ids(DataFiles.of(file)));
+    String changed = file + " is not the file that the dataset was made from";
+
+    try (var reader = dataset.open()) {
+      Files.writeString(file, Files.readString(file).replace("\n30000,", "\n99999,"));
+      refuses(() -> reader.read(0, 30_000), FailedPreconditionException.class, changed, "differ");
+      assertThat(reader.read(0, 5).get("id").longValue()).isEqualTo(5);
+    }
+    numbered("data.csv", 0, ROWS + 1);
+    refuses(() -> dataset.batchAt(0, 0), FailedPreconditionException.class, changed, "bytes, not");
+  }
+
+  @Test
+  void aKeptIndexServesOtherProgramsUntilItIsStaleOrDamaged() throws IOException {
+    Path file = numbered("data.csv", 0, ROWS);
+    Path indexes = folder.resolve("indexes");
+    DataFiles files = DataFiles.of(Counting.of(file.toUri())).keepIndexesIn(indexes);
+    Source built = ids(files);
+
+    assertThat(bytesReadBy(() -> ids(files))).isLessThan(Files.size(file) / 2);
+    assertThat(Dataset.of(ids(files)).batchAt(0, 30_000).get("id").longValue()).isEqualTo(30_000);
+    assertThat(ids(files).recordBytes()).isEqualTo(built.recordBytes()).isEqualTo(8);
+
+    Files.writeString(
+        Path.of(Storage.of(indexes.toUri()).list(indexes.toUri()).getFirst()), "damaged");
+    assertThat(bytesReadBy(() -> ids(files))).isGreaterThan(Files.size(file));
+    assertThat(Dataset.of(TextLines.of(files).column("line")).examples()).isEqualTo(ROWS + 1);
+    numbered("data.csv", 0, 10);
+    assertThat(Dataset.of(ids(files)).examples()).isEqualTo(10);
+  }
+}
