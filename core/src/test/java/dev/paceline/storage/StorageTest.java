@@ -186,7 +186,8 @@ class StorageTest {
   void badLocationsGetOneClearLine() {
     assertThatExceptionOfType(InvalidArgumentException.class)
         .isThrownBy(() -> Storage.of(URI.create("s3://bucket/key")))
-        .withMessageStartingWith("s3://bucket/key: no storage serves the scheme 's3' (known: file, mirror");
+        .withMessageStartingWith(
+            "s3://bucket/key: no storage serves the scheme 's3' (known: file, mirror");
     assertThatExceptionOfType(InvalidArgumentException.class)
         .isThrownBy(() -> Storage.of(URI.create("data/train")))
         .withMessageContaining("data/train has no scheme");
