@@ -249,7 +249,7 @@ class WorkerFailureTest {
     return cluster.isRunning(W0) ? W1 : W0;
   }
 
-  private static void signalSelfAt(CommitPoint point, String signal, Signal once) {
+  static void signalSelfAt(CommitPoint point, String signal, Signal once) {
     ClosureRun.current()
         .observeCommit(
             reached -> {

@@ -45,6 +45,17 @@ public final class ReadCache {
     return inScope() ? SCOPE.get().read(variables, live) : live.apply(variables);
   }
 
+  /** Empties this thread's scope, if there is one. */
+  public static void clearScope() {
+    if (inScope()) {
+      SCOPE.get().clear();
+    }
+  }
+
+  public synchronized void clear() {
+    seen.clear();
+  }
+
   public synchronized <V extends Variable> List<Tensor> read(
       List<V> variables, Function<List<V>, List<Tensor>> live) {
     List<V> unseen = variables.stream().filter(each -> !seen.containsKey(each)).distinct().toList();

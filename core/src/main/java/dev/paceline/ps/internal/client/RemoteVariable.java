@@ -14,6 +14,7 @@ import java.io.Serializable;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -68,6 +69,10 @@ public final class RemoteVariable extends AbstractVariable implements Serializab
     return location.getServers(part);
   }
 
+  void inspect(Consumer<Servers> calls) {
+    access.get().inspect(calls);
+  }
+
   @Override
   protected List<Tensor> readTogether(List<? extends Variable> variables) {
     return access.get().read(siblings(variables));
@@ -80,7 +85,7 @@ public final class RemoteVariable extends AbstractVariable implements Serializab
 
   @Override
   protected void copyRows(long[] ids, MemorySegment target) {
-    access.get().inspect(new ReadSet().add(this, ids, target)::run);
+    inspect(new ReadSet().add(this, ids, target)::run);
   }
 
   @Override

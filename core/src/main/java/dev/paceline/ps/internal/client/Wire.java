@@ -66,7 +66,8 @@ public final class Wire {
       case SUBTRACT -> Plain.SUBTRACT;
       case DESCEND ->
           new Descend(OptimizerCodec.decode(write.getOptimizer().toByteArray()), write.getScale());
-      case UNRECOGNIZED -> throw new InvalidArgumentException("unknown kind of write");
+      case CONTRIBUTE, UNRECOGNIZED ->
+          throw new InvalidArgumentException("unknown kind of write to a variable");
     };
   }
 }

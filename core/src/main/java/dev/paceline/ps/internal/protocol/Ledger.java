@@ -54,6 +54,12 @@ public final class Ledger<W, R> {
     return !isSettled(attempt) && !entries.containsKey(attempt);
   }
 
+  /** Whether the attempt will never apply anything more. */
+  public boolean isOver(long attempt) {
+    Entry<W, R> entry = entries.get(attempt);
+    return isSettled(attempt) || (entry != null && entry.state() == State.REFUSED);
+  }
+
   /** Returns false, and keeps nothing, if the attempt is refused. */
   public boolean stage(long attempt, Stage stage, W writes, R result) {
     StepName step = stage.hasStep() ? stage.getStep() : null;

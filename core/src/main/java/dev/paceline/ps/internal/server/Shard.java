@@ -8,6 +8,9 @@ import dev.paceline.ps.internal.server.BufferPool.Buffer;
 import dev.paceline.ps.internal.wire.Advance;
 import dev.paceline.ps.internal.wire.Holdings;
 import dev.paceline.ps.internal.wire.Placement;
+import dev.paceline.ps.internal.wire.RoundRequest;
+import dev.paceline.ps.internal.wire.RoundStatus;
+import dev.paceline.ps.internal.wire.RoundsInfo;
 import dev.paceline.ps.internal.wire.Settle;
 import dev.paceline.ps.internal.wire.Stage;
 import dev.paceline.ps.internal.wire.Write;
@@ -15,6 +18,8 @@ import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 
 /**
  * One server's share of one job: its variables, and the ledger of the steps that write to them.
@@ -23,6 +28,7 @@ import java.util.List;
 final class Shard {
   private final Placement placement;
   private final Parts parts = new Parts();
+  private final Map<String, Rounds> rounds = new ConcurrentHashMap<>();
 
   /** Guarded by itself. */
   private final Ledger<StagedWrites, MemorySegment> ledger = new Ledger<>();
@@ -41,12 +47,12 @@ final class Shard {
         throw refusal();
       }
     }
-    prepare(writes, new Operands(bulk)).forEach(Change::apply);
+    prepare(attempt, writes, new Operands(bulk)).forEach(Change::apply);
   }
 
   void stage(long attempt, Stage stage, Buffer bulk) {
     Operands operands = new Operands(bulk.bytes());
-    List<Change> writes = prepare(stage.getWritesList(), operands);
+    List<Change> writes = prepare(attempt, stage.getWritesList(), operands);
     MemorySegment rest = operands.rest();
     MemorySegment result = TensorMemory.allocate(rest.byteSize()).copyFrom(rest);
     StagedWrites staged = new StagedWrites(writes, bulk.transfer());
@@ -59,6 +65,13 @@ final class Shard {
     if (stage.getServersCount() == 1) {
       apply(attempt);
     }
+  }
+
+  RoundStatus round(long attempt, RoundRequest request) {
+    if (request.getKind() != RoundRequest.Kind.STATUS && isOver(attempt)) {
+      throw refusal();
+    }
+    return rounds(request.getRounds()).answer(attempt, request, this::isOver);
   }
 
   void apply(long attempt) {
@@ -103,12 +116,26 @@ final class Shard {
     }
   }
 
-  private List<Change> prepare(List<Write> writes, Operands operands) {
+  private List<Change> prepare(long attempt, List<Write> writes, Operands operands) {
     List<Change> changes = new ArrayList<>(writes.size());
     for (Write write : writes) {
-      changes.add(parts.get(write.getVariable(), write.getPart()).prepare(write, operands));
+      changes.add(
+          write.getKind() == Write.Kind.CONTRIBUTE
+              ? rounds(write.getContribution().getRounds())
+                  .prepare(attempt, write.getContribution(), operands)
+              : parts.get(write.getVariable(), write.getPart()).prepare(write, operands));
     }
     return changes;
+  }
+
+  private Rounds rounds(RoundsInfo info) {
+    return rounds.computeIfAbsent(info.getName(), _ -> new Rounds(info, parts));
+  }
+
+  private boolean isOver(long attempt) {
+    synchronized (ledger) {
+      return ledger.isOver(attempt);
+    }
   }
 
   private static AbortedException refusal() {

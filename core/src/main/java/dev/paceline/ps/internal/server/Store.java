@@ -9,6 +9,7 @@ import dev.paceline.ps.internal.wire.Answers;
 import dev.paceline.ps.internal.wire.Holdings;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
+import dev.paceline.ps.internal.wire.RoundStatus;
 import dev.paceline.transport.internal.Incarnation;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -68,7 +69,7 @@ final class Store {
     }
     Lock held =
         switch (request.getKindCase()) {
-          case READ, WRITE, STAGE, APPLY, CREATE, ADVANCE -> lock.readLock();
+          case READ, WRITE, STAGE, APPLY, ROUND, CREATE, ADVANCE -> lock.readLock();
           default -> lock.writeLock();
         };
     held.lock();
@@ -100,6 +101,10 @@ final class Store {
                 .parts()
                 .read(request.getRead().getPartsList(), new Operands(bulk.bytes()), buffers);
         return Response.of(Reply.newBuilder(), List.of(values.bytes()), values);
+      }
+      case ROUND -> {
+        RoundStatus status = shard().round(request.getAttempt(), request.getRound());
+        return Response.of(Reply.newBuilder().setRound(status), List.of(), null);
       }
       case QUERY -> {
         return testify(shard().query(request.getQuery().getAttemptsList()));

@@ -9,6 +9,7 @@ import dev.paceline.ps.internal.client.RemoteVariable;
 import dev.paceline.ps.internal.client.Servers;
 import dev.paceline.ps.internal.client.VariableAccess;
 import dev.paceline.ps.internal.wire.Assignment;
+import dev.paceline.ps.internal.wire.Write;
 import dev.paceline.remote.RemoteRunnable;
 import dev.paceline.remote.RemoteSupplier;
 import dev.paceline.remote.internal.Codec;
@@ -16,11 +17,13 @@ import dev.paceline.remote.internal.Payload;
 import dev.paceline.remote.internal.Resources;
 import dev.paceline.remote.internal.Thrown;
 import dev.paceline.remote.internal.wire.Fetch;
+import dev.paceline.strategy.internal.Operation.Descend;
 import dev.paceline.strategy.internal.ReadCache;
 import dev.paceline.strategy.internal.Replica;
 import dev.paceline.strategy.internal.Update;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.transport.internal.Failures;
+import java.lang.foreign.MemorySegment;
 import java.util.Collections;
 import java.util.List;
 import java.util.Optional;
@@ -53,6 +56,8 @@ public final class ClosureRun implements VariableAccess {
       Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
 
   private State state = State.RUNNING;
+  private boolean claimedForRound;
+  private @Nullable SyncStep round;
   private volatile Consumer<CommitPoint> commitObserver = _ -> {};
 
   ClosureRun(JobContext job, Resources<Long, Object> resources, Assignment assignment) {
@@ -114,6 +119,10 @@ public final class ClosureRun implements VariableAccess {
   public void write(RemoteVariable variable, Update update) {
     synchronized (this) {
       requireRunning();
+      if (round != null && update.operation() instanceof Descend descend) {
+        round.hold(variable, descend, update);
+        return;
+      }
       if (assignment.getIsStep()) {
         commit.add(variable, update);
         return;
@@ -124,6 +133,35 @@ public final class ClosureRun implements VariableAccess {
 
   long attempt() {
     return assignment.getAttempt();
+  }
+
+  int serverCount() {
+    return job.servers().count();
+  }
+
+  /** A step that held one token while it waited for another could wait for itself. */
+  synchronized void claimForRound() {
+    if (!assignment.getIsStep() || claimedForRound) {
+      throw new FailedPreconditionException(
+          "a round of synchronous replicas needs a scheduleStep of its own");
+    }
+    claimedForRound = true;
+  }
+
+  /** Also forgets what the step has read, which may be from before the round. */
+  void divertGradientsTo(@Nullable SyncStep step) {
+    if (step != null) {
+      seenByStep.clear();
+      ReadCache.clearScope();
+    }
+    synchronized (this) {
+      round = step;
+    }
+  }
+
+  synchronized void stage(int server, Write write, List<MemorySegment> operands) {
+    requireRunning();
+    commit.add(server, write, operands);
   }
 
   /** Interrupts the function and refuses its further calls, unless it has ended. */

@@ -7,8 +7,10 @@ import dev.paceline.ps.internal.client.WriteSet;
 import dev.paceline.ps.internal.wire.Assignment;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.Stage;
+import dev.paceline.ps.internal.wire.Write;
 import dev.paceline.remote.internal.Payload;
 import dev.paceline.strategy.internal.Update;
+import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.SortedMap;
 import java.util.function.Consumer;
@@ -22,6 +24,10 @@ final class Commit {
 
   void add(RemoteVariable variable, Update update) {
     writes.add(variable, update);
+  }
+
+  void add(int server, Write write, List<MemorySegment> operands) {
+    writes.add(server, write, operands);
   }
 
   boolean isEmpty() {

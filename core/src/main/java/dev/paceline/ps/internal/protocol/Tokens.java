@@ -1,0 +1,107 @@
+package dev.paceline.ps.internal.protocol;
+
+import dev.paceline.ps.internal.wire.RoundsInfo;
+import dev.paceline.ps.internal.wire.Token;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.LongPredicate;
+import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Decides which steps take part in the rounds of synchronous replicas, on their home server.
+ *
+ * <p>A step needs a token to start, and a seat for its gradient to count. A round has as many seats
+ * as it takes gradients, so every server averages the same ones. Both are only lent to an attempt:
+ * its commit spends them, and they come back if it never commits. So a step waits only while others
+ * hold tokens, and those either end the round or return them.
+ */
+public final class Tokens {
+  private record Loan(Token token, String worker, boolean seated) {}
+
+  private final Map<Long, Loan> loans = new HashMap<>();
+  private final int seats;
+  private int initialTokens;
+
+  // These belong to the present round. Its tokens that nobody took expire with it.
+  private long round;
+  private int tokens;
+  private int counted;
+
+  public Tokens(RoundsInfo info) {
+    this.seats = info.getGradients();
+    this.tokens = info.getTokens();
+    this.initialTokens = info.getInitialTokens();
+  }
+
+  /** Takes back what was lent to the attempts that are over. */
+  public void reclaim(LongPredicate isOver) {
+    loans.keySet().removeIf(isOver::test);
+  }
+
+  /** Returns the attempt's token, lending it one if one is free. */
+  public @Nullable Token take(long attempt, String worker) {
+    Loan loan = loans.get(attempt);
+    if (loan != null) {
+      return loan.token();
+    }
+    boolean regularIsFree = lent(each -> isOfThisRound(each.token())) < tokens;
+    boolean initialIsFree = lent(each -> each.token().getInitial()) < initialTokens;
+    if (!regularIsFree && !initialIsFree) {
+      return null;
+    }
+    // Oldest first, as from a queue in which the initial tokens follow the first round's.
+    Token token =
+        initialIsFree && (round > 0 || !regularIsFree)
+            ? Token.newBuilder().setInitial(true).build()
+            : Token.newBuilder().setRound(round).build();
+    loans.put(attempt, new Loan(token, worker, false));
+    return token;
+  }
+
+  /** Whether the attempt's gradient will count, if it commits. */
+  public boolean takeSeat(long attempt) {
+    Loan loan = loans.get(attempt);
+    if (loan == null || loan.token().getRound() != round) {
+      return false;
+    }
+    if (!loan.seated() && counted + lent(Loan::seated) >= seats) {
+      return false;
+    }
+    loans.put(attempt, new Loan(loan.token(), loan.worker(), true));
+    return true;
+  }
+
+  /** Records the attempt's commit. The last gradient of a round opens the next, with new tokens. */
+  public void spend(long attempt, Token token, boolean seated, int nextTokens) {
+    loans.remove(attempt);
+    if (token.getInitial()) {
+      initialTokens--;
+    } else if (isOfThisRound(token)) {
+      tokens--;
+    }
+    if (seated && token.getRound() == round && ++counted == seats) {
+      round++;
+      counted = 0;
+      tokens = nextTokens;
+    }
+  }
+
+  /** The workers that the present round may be waiting for. */
+  public List<String> holders() {
+    return loans.values().stream()
+        .filter(loan -> loan.token().getRound() == round)
+        .map(Loan::worker)
+        .sorted()
+        .toList();
+  }
+
+  private boolean isOfThisRound(Token token) {
+    return !token.getInitial() && token.getRound() == round;
+  }
+
+  private long lent(Predicate<Loan> which) {
+    return loans.values().stream().filter(which).count();
+  }
+}

@@ -1,0 +1,87 @@
+package dev.paceline.ps.internal.server;
+
+import dev.paceline.error.ResourceExhaustedException;
+import dev.paceline.ps.internal.server.Part.CellWrite;
+import dev.paceline.strategy.internal.Cell;
+import dev.paceline.strategy.internal.Operation;
+import dev.paceline.tensor.internal.Blocks;
+import dev.paceline.tensor.internal.Combine;
+import dev.paceline.tensor.internal.Kernels;
+import dev.paceline.tensor.internal.Rows;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.util.BitSet;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A round's gradients for one part. Their sum is applied as a sparse update if they all are sparse.
+ * All its memory is taken at the start, so that neither adding nor applying can fail.
+ */
+final class GradientSum {
+  private final Cell cell;
+  private final MemorySegment sum;
+  private final MemorySegment ids;
+  private final BitSet touched;
+  private boolean dense;
+
+  /** That of the latest gradient, or null while there is none. */
+  private @Nullable Operation operation;
+
+  GradientSum(Cell cell) {
+    long rows = cell.shape().rank() == 0 ? 0 : cell.shape().dim(0);
+    if (rows >= Integer.MAX_VALUE) {
+      throw new ResourceExhaustedException(
+          "synchronous replicas need shards of fewer than 2^31 rows");
+    }
+    this.cell = cell;
+    this.sum = TensorMemory.allocateNative(cell.byteSize());
+    this.ids = TensorMemory.allocateNative(rows * Long.BYTES);
+    this.touched = new BitSet((int) rows);
+  }
+
+  void add(CellWrite gradient) {
+    operation = gradient.operation();
+    MemorySegment rows = gradient.ids();
+    if (rows == null) {
+      dense = true;
+      Kernels.combine(Combine.ADD, cell.dtype(), sum, gradient.operand(), sum);
+      return;
+    }
+    Rows.combine(Combine.ADD, cell.dtype(), sum, rows, gradient.operand());
+    for (long i = 0; i < rows.byteSize() / Long.BYTES; i++) {
+      touched.set((int) rows.getAtIndex(Blocks.LONG, i));
+    }
+  }
+
+  /** Updates the part, if it has had a gradient, and starts again from zero. */
+  void apply() {
+    if (operation == null) {
+      return;
+    }
+    if (dense) {
+      cell.apply(operation, sum);
+      sum.fill((byte) 0);
+    } else {
+      long count = moveRowsToFront();
+      MemorySegment rows = sum.asSlice(0, count * cell.rowBytes());
+      cell.applyRows(operation, ids.asSlice(0, count * Long.BYTES), rows);
+      rows.fill((byte) 0);
+    }
+    touched.clear();
+    dense = false;
+    operation = null;
+  }
+
+  private long moveRowsToFront() {
+    long rowBytes = cell.rowBytes();
+    long count = 0;
+    for (int row = touched.nextSetBit(0); row >= 0; row = touched.nextSetBit(row + 1)) {
+      if (row != count) {
+        MemorySegment.copy(sum, row * rowBytes, sum, count * rowBytes, rowBytes);
+        sum.asSlice(row * rowBytes, rowBytes).fill((byte) 0);
+      }
+      ids.setAtIndex(Blocks.LONG, count++, row);
+    }
+    return count;
+  }
+}

@@ -1,0 +1,111 @@
+package dev.paceline.ps.internal.server;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.ps.internal.protocol.Tokens;
+import dev.paceline.ps.internal.server.Part.CellWrite;
+import dev.paceline.ps.internal.wire.Contribution;
+import dev.paceline.ps.internal.wire.RoundRequest;
+import dev.paceline.ps.internal.wire.RoundStatus;
+import dev.paceline.ps.internal.wire.RoundsInfo;
+import dev.paceline.ps.internal.wire.Token;
+import dev.paceline.ps.internal.wire.Write;
+import dev.paceline.strategy.internal.Cell;
+import dev.paceline.strategy.internal.Operation;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.Blocks;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.LongPredicate;
+import org.jspecify.annotations.Nullable;
+
+/** One server's share of a group of synchronous replicas: it averages, and applies once a round. */
+final class Rounds {
+  private static final MemorySegment ONE = TensorMemory.bytes(Tensor.scalar(1L));
+
+  private final Parts parts;
+  private final int gradients;
+  private final Map<Cell, GradientSum> sums = new HashMap<>();
+
+  /** Used on the home server alone. */
+  private final Tokens tokens;
+
+  private long round;
+  private int counted;
+
+  Rounds(RoundsInfo info, Parts parts) {
+    this.parts = parts;
+    this.gradients = info.getGradients();
+    this.tokens = new Tokens(info);
+  }
+
+  synchronized RoundStatus answer(long attempt, RoundRequest request, LongPredicate isOver) {
+    Cell globalStep = globalStep(request.getRounds());
+    RoundStatus.Builder status = RoundStatus.newBuilder().setRound(round);
+    if (globalStep == null) {
+      return status.build();
+    }
+    MemorySegment value = TensorMemory.allocate(Long.BYTES);
+    globalStep.copyTo(value);
+    status.setGlobalStep(value.get(Blocks.LONG, 0));
+    tokens.reclaim(isOver);
+    switch (request.getKind()) {
+      case TAKE_TOKEN -> {
+        Token token = tokens.take(attempt, request.getWorker());
+        if (token != null) {
+          status.setToken(token);
+        } else {
+          status.addAllHolders(tokens.holders());
+        }
+      }
+      case TAKE_SEAT -> status.setSeated(tokens.takeSeat(attempt));
+      case STATUS, UNRECOGNIZED -> {}
+    }
+    return status.build();
+  }
+
+  synchronized Change prepare(long attempt, Contribution contribution, Operands operands) {
+    Cell globalStep = globalStep(contribution.getRounds());
+    List<CellWrite> writes = new ArrayList<>();
+    for (Write write : contribution.getGradientsList()) {
+      writes.add(parts.get(write.getVariable(), write.getPart()).prepare(write, operands));
+      sums.computeIfAbsent(writes.getLast().cell(), GradientSum::new);
+    }
+    return () -> apply(attempt, contribution, writes, globalStep);
+  }
+
+  private synchronized void apply(
+      long attempt, Contribution contribution, List<CellWrite> writes, @Nullable Cell globalStep) {
+    Token token = contribution.getToken();
+    if (globalStep != null) {
+      tokens.spend(attempt, token, contribution.getSeated(), contribution.getRounds().getTokens());
+    }
+    if (!contribution.getSeated() || token.getRound() != round) {
+      return;
+    }
+    writes.forEach(write -> requireNonNull(sums.get(write.cell())).add(write));
+    if (++counted == gradients) {
+      sums.values().forEach(GradientSum::apply);
+      if (globalStep != null) {
+        globalStep.apply(Operation.Plain.ADD, ONE);
+      }
+      counted = 0;
+      round++;
+    }
+  }
+
+  /** Checks that the request is for these rounds. Returns null unless this is their home. */
+  private @Nullable Cell globalStep(RoundsInfo info) {
+    if (info.getGradients() != gradients) {
+      throw new InvalidArgumentException(
+          "the rounds of '%s' average %d gradients, not %d"
+              .formatted(info.getName(), gradients, info.getGradients()));
+    }
+    return info.getHome() ? parts.get(info.getName(), 0).cell() : null;
+  }
+}

@@ -1,0 +1,141 @@
+package dev.paceline.ps.internal.worker;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.DeadlineExceededException;
+import dev.paceline.ps.internal.client.RemoteVariable;
+import dev.paceline.ps.internal.client.RoundsClient;
+import dev.paceline.ps.internal.client.RoundsClient.View;
+import dev.paceline.ps.internal.client.WriteSet;
+import dev.paceline.ps.internal.client.WriteSet.Share;
+import dev.paceline.ps.internal.wire.Contribution;
+import dev.paceline.ps.internal.wire.RoundRequest;
+import dev.paceline.ps.internal.wire.Token;
+import dev.paceline.ps.internal.wire.Write;
+import dev.paceline.strategy.internal.Operation.Descend;
+import dev.paceline.strategy.internal.Update;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.Kernels;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.lang.foreign.MemorySegment;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.locks.LockSupport;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** One step's part in a round of synchronous replicas, from its token to its contribution. */
+public final class SyncStep implements AutoCloseable {
+  private static final Logger LOG = LoggerFactory.getLogger(SyncStep.class);
+  private static final long MIN_PAUSE_NANOS = 50_000;
+  private static final long MAX_PAUSE_NANOS = 50_000_000;
+  private static final Duration REPORT_INTERVAL = Duration.ofMinutes(1);
+
+  private final ClosureRun run;
+  private final RoundsClient rounds;
+  private final View start;
+  private final WriteSet gradients = new WriteSet();
+
+  private SyncStep(ClosureRun run, RoundsClient rounds, View start) {
+    this.run = run;
+    this.rounds = rounds;
+    this.start = start;
+  }
+
+  /** Waits for a token. Until this is closed, the step's gradients are held for the round. */
+  public static SyncStep begin(ClosureRun run, RoundsClient rounds, Duration timeout) {
+    run.claimForRound();
+    SyncStep step = new SyncStep(run, rounds, awaitToken(run, rounds, timeout));
+    run.divertGradientsTo(step);
+    return step;
+  }
+
+  public long localStep() {
+    return start.stepOf(token().getRound());
+  }
+
+  /** Adds the contribution to the step's writes. Returns whether its gradients will count. */
+  public boolean contribute() {
+    close();
+    RoundRequest.Builder request = RoundRequest.newBuilder().setKind(RoundRequest.Kind.TAKE_SEAT);
+    boolean seated = rounds.askHome(run.attempt(), request).getSeated();
+    for (int server = 0; server < run.serverCount(); server++) {
+      if (seated || server == rounds.home()) {
+        Share share = seated ? gradients.byServer().get(server) : null;
+        Contribution.Builder contribution =
+            Contribution.newBuilder()
+                .setRounds(rounds.infoFor(server))
+                .setToken(token())
+                .setSeated(seated)
+                .addAllGradients(share == null ? List.of() : share.writes());
+        run.stage(
+            server,
+            Write.newBuilder().setKind(Write.Kind.CONTRIBUTE).setContribution(contribution).build(),
+            share == null ? List.of() : share.bulk());
+      }
+    }
+    return seated;
+  }
+
+  @Override
+  public void close() {
+    run.divertGradientsTo(null);
+  }
+
+  /** Divides first, so that the servers' sum is the mean and cannot overflow. */
+  void hold(RemoteVariable variable, Descend descend, Update update) {
+    Tensor gradient = update.operand();
+    MemorySegment share = TensorMemory.allocate(gradient.byteSize());
+    Kernels.scale(
+        gradient.dtype(),
+        TensorMemory.bytes(gradient),
+        descend.scale() / rounds.info().getGradients(),
+        share);
+    Tensor operand = TensorMemory.wrap(gradient.dtype(), gradient.shape(), share);
+    gradients.add(
+        variable, new Update(new Descend(descend.optimizer(), 1), operand, update.rows()));
+  }
+
+  private Token token() {
+    return start.home().getToken();
+  }
+
+  /**
+   * Polls, so that a server keeps no waiting request. Pauses grow with the wait, which bounds both
+   * the requests and the share of time lost.
+   */
+  private static View awaitToken(ClosureRun run, RoundsClient rounds, Duration timeout) {
+    RoundRequest.Builder request =
+        RoundRequest.newBuilder()
+            .setKind(RoundRequest.Kind.TAKE_TOKEN)
+            .setWorker(run.worker().toString());
+    long begun = System.nanoTime();
+    Duration nextReport = REPORT_INTERVAL;
+    while (true) {
+      View view = rounds.askAll(run.attempt(), request);
+      // The home may open a round a moment before the others have applied the last.
+      if (view.home().hasToken() && view.round() >= view.home().getToken().getRound()) {
+        return view;
+      }
+      Duration waited = Duration.ofNanos(System.nanoTime() - begun);
+      if (waited.compareTo(timeout) > 0) {
+        throw new DeadlineExceededException(describeWait(rounds, view, waited));
+      }
+      if (waited.compareTo(nextReport) > 0) {
+        LOG.warn(describeWait(rounds, view, waited));
+        nextReport = nextReport.plus(REPORT_INTERVAL);
+      }
+      LockSupport.parkNanos(Math.clamp(waited.toNanos() / 16, MIN_PAUSE_NANOS, MAX_PAUSE_NANOS));
+      if (Thread.currentThread().isInterrupted()) {
+        throw new CancelledException("interrupted while waiting for a token");
+      }
+    }
+  }
+
+  private static String describeWait(RoundsClient rounds, View view, Duration waited) {
+    Object awaited =
+        view.home().hasToken() ? TaskId.ps(view.slowestServer()) : view.home().getHoldersList();
+    return "step %d of '%s' has waited %d s for %s"
+        .formatted(view.stepOf(view.round()), rounds.info().getName(), waited.toSeconds(), awaited);
+  }
+}
