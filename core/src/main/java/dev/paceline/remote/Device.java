@@ -89,11 +89,11 @@ public interface Device {
 
   /** Takes a name away, and says whether it existed. The value is freed with its last ref. */
   default boolean unshare(String name) {
-    return call(() -> HostedCall.current().memory().unshare(name)).fetch();
+    try (Ref<Boolean> existed = call(() -> HostedCall.current().unshare(name))) {
+      return existed.fetch();
+    }
   }
 
-  /** What the device holds now, for all its clients. */
-  default MemoryReport memory() {
-    return call(() -> HostedCall.current().memory().report()).fetch();
-  }
+  /** What the device holds now, for all its clients. It does not wait for pending calls. */
+  MemoryReport memory();
 }

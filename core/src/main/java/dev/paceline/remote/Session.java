@@ -1,5 +1,6 @@
 package dev.paceline.remote;
 
+import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.DeviceName;
@@ -11,6 +12,7 @@ import dev.paceline.remote.internal.session.Client;
 import dev.paceline.remote.internal.session.HostedCall;
 import dev.paceline.remote.internal.session.Waits;
 import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Directory;
 import java.time.Duration;
 import java.util.List;
 
@@ -31,6 +33,11 @@ public interface Session extends AutoCloseable {
   /** Opens a session with the default options. Each task is contacted when it is first used. */
   static Session connect(ClusterResolver resolver) {
     return builder().connect(resolver);
+  }
+
+  /** Does the same on the cluster that the task at this address belongs to. */
+  static Session attach(Address anyTask) {
+    return builder().attach(anyTask);
   }
 
   /** Starts with the default options. */
@@ -113,6 +120,20 @@ public interface Session extends AutoCloseable {
     /** Opens a session on the resolver's cluster. */
     public Session connect(ClusterResolver resolver) {
       return Client.open(resolver.cluster(), credentials, heartbeatTimeout);
+    }
+
+    /**
+     * Opens a session on the cluster that the task at this address belongs to.
+     *
+     * @throws FailedPreconditionException if it was started without one, and no client has used it
+     */
+    public Session attach(Address anyTask) {
+      ClusterSpec cluster = Directory.ask(anyTask, credentials);
+      if (cluster.isEmpty()) {
+        throw new FailedPreconditionException(
+            "the task at " + anyTask + " knows of no cluster: start it with one, or use connect");
+      }
+      return connect(ClusterResolver.of(cluster));
     }
   }
 }

@@ -3,7 +3,10 @@ package dev.paceline.strategy;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NonFiniteException;
 import dev.paceline.optim.Optimizer;
+import dev.paceline.remote.Device;
+import dev.paceline.remote.RemoteSupplier;
 import dev.paceline.strategy.internal.AbstractVariable;
+import dev.paceline.strategy.internal.DeviceVariable;
 import dev.paceline.strategy.internal.ReadCache;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
@@ -20,9 +23,18 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>A tensor given to an update must have the variable's type and shape. A number stands for a
  * tensor filled with it. Inside a replica, an update waits for the other replicas and follows the
- * variable's {@link Aggregation}. Only strategies implement this interface.
+ * variable's {@link Aggregation}. Only Paceline implements this interface.
  */
 public interface Variable {
+  /**
+   * Attaches to the variable that a device {@linkplain Device#shared shares} under this name, after
+   * creating it there if it is new. It belongs to no strategy, and only the functions of the
+   * device's session can capture it.
+   */
+  static Variable on(Device device, String name, RemoteSupplier<Tensor> initializer) {
+    return DeviceVariable.attach(device, name, initializer);
+  }
+
   /** Reads variables of one strategy, in one round trip to each server. */
   static List<Tensor> readAll(List<? extends Variable> variables) {
     return AbstractVariable.readAll(variables);

@@ -44,7 +44,7 @@ final class Caller {
         }
       };
 
-  private final Directory directory;
+  private final Locator locator;
   private final Stays stays;
   private final Function<Object, Payload> encoder;
   private final ClassLoader classes;
@@ -76,13 +76,13 @@ final class Caller {
 
   /** {@code home} is the stay whose functions make these calls, or null on the client. */
   Caller(
-      Directory directory,
+      Locator locator,
       Stays stays,
       Function<Object, Payload> encoder,
       ClassLoader classes,
       Binder binder,
       @Nullable HostedSession home) {
-    this.directory = directory;
+    this.locator = locator;
     this.stays = stays;
     this.encoder = encoder;
     this.classes = classes;
@@ -91,8 +91,8 @@ final class Caller {
     timer.setRemoveOnCancelPolicy(true);
   }
 
-  Directory directory() {
-    return directory;
+  Locator locator() {
+    return locator;
   }
 
   @Nullable HostedSession home() {

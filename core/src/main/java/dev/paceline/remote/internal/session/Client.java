@@ -26,7 +26,7 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.UnaryOperator;
 
 /** The process that owns a session. It knows the cluster, and keeps a stay on each task in use. */
-public final class Client implements Directory {
+public final class Client implements Locator {
   private final Credentials credentials;
   private final Duration heartbeatTimeout;
   private final ByteString binder;
@@ -101,6 +101,8 @@ public final class Client implements Directory {
         evict(stream, "was removed from the cluster");
       } else if (!next.address(task).equals(previous.address(task))) {
         evict(stream, "was replaced by the server at " + next.address(task));
+      } else {
+        stream.clusterChanged();
       }
     }
   }
@@ -125,6 +127,7 @@ public final class Client implements Directory {
           new ControlStream(
               route,
               cluster.address(task),
+              this::cluster,
               fetch -> subject(route, fetch),
               reason -> end(route, reason));
       streams.put(task, stream);

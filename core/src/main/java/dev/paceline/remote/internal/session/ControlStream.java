@@ -2,6 +2,7 @@ package dev.paceline.remote.internal.session;
 
 import com.google.protobuf.ByteString;
 import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
@@ -13,6 +14,7 @@ import dev.paceline.remote.internal.wire.SessionsGrpc;
 import dev.paceline.remote.internal.wire.ToClient;
 import dev.paceline.remote.internal.wire.ToTask;
 import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Directory;
 import dev.paceline.transport.internal.Failures;
 import dev.paceline.transport.internal.Peer;
 import dev.paceline.transport.internal.Streams;
@@ -20,6 +22,7 @@ import io.grpc.stub.StreamObserver;
 import java.time.Duration;
 import java.util.function.Consumer;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** The client's end of one stay: it opens the route, watches the task and answers its questions. */
@@ -28,15 +31,20 @@ final class ControlStream {
   private final Address address;
   private final Function<Fetch, Payload> subjects;
   private final Consumer<PacelineException> onLoss;
+  private final Supplier<ClusterSpec> cluster;
+  private final Object telling = new Object();
+  private volatile @Nullable Peer peer;
   private @Nullable StreamObserver<ToTask> outbound;
 
   ControlStream(
       Route route,
       Address address,
+      Supplier<ClusterSpec> cluster,
       Function<Fetch, Payload> subjects,
       Consumer<PacelineException> onLoss) {
     this.route = route;
     this.address = address;
+    this.cluster = cluster;
     this.subjects = subjects;
     this.onLoss = onLoss;
   }
@@ -64,10 +72,30 @@ final class ControlStream {
     }
   }
 
+  /** Keeps the task able to tell a client that attaches through it what the cluster is. */
+  void clusterChanged() {
+    Peer connected = peer;
+    if (connected != null) {
+      Thread.startVirtualThread(() -> tellCluster(connected));
+    }
+  }
+
+  private void tellCluster(Peer task) {
+    synchronized (telling) {
+      try {
+        Directory.introduce(task, cluster.get());
+      } catch (PacelineException _) {
+        // The task is lost, which the heartbeat reports.
+      }
+    }
+  }
+
   private void connect(Credentials credentials, Duration timeout, ByteString binder) {
     Peer peer = Peer.connect(route.task(), address, credentials);
     peer.watch(timeout, onLoss::accept);
     route.onEnd(_ -> peer.close());
+    this.peer = peer;
+    tellCluster(peer);
     StreamObserver<ToTask> stream =
         SessionsGrpc.newStub(peer.channel())
             .stay(Streams.observer(message -> receive(message, credentials, timeout), this::ended));

@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
  * The values that one device holds for all its clients, within a budget. An object that several
  * refs and names lead to is counted once, and closed after the last of them. Thread-safe.
  */
-public final class DeviceMemory {
+final class DeviceMemory {
   private static final int REPORTED = 10;
 
   private static final class Allocation {
@@ -56,28 +56,27 @@ public final class DeviceMemory {
 
     @Override
     public void close() {
-      if (allocation != null && drop(allocation)) {
-        Resources.dispose(allocation.value);
+      if (allocation != null) {
+        drop(allocation);
+        closer.release(allocation.value);
       }
     }
   }
 
   private final DeviceId device;
   private final long budget;
+  private final Closer closer;
   private final Resources<String, Hold> shared = new Resources<>();
   private final IdentityHashMap<Object, Allocation> allocations = new IdentityHashMap<>();
   private long used;
 
-  DeviceMemory(DeviceId device, long budget) {
+  DeviceMemory(DeviceId device, long budget, Closer closer) {
     this.device = device;
     this.budget = budget;
+    this.closer = closer;
   }
 
-  public boolean unshare(String name) {
-    return shared.release(name);
-  }
-
-  public synchronized MemoryReport report() {
+  synchronized MemoryReport report() {
     List<MemoryReport.Allocation> largest =
         allocations.values().stream()
             .sorted(Comparator.comparingLong(each -> -each.bytes))
@@ -105,7 +104,11 @@ public final class DeviceMemory {
     if (value == null) {
       return new Hold(null);
     }
-    Allocation wanted = new Allocation(value, Footprint.of(value), maker);
+    // One that is here already may be in use, so it must not be walked again.
+    Allocation known = find(value);
+    Allocation wanted =
+        new Allocation(value, known != null ? known.bytes : Footprint.of(value), maker);
+    closer.retain(value);
     wanted.name = name;
     Hold hold = admit(wanted);
     if (hold == null && wanted.bytes <= budget) {
@@ -113,7 +116,7 @@ public final class DeviceMemory {
       hold = admit(wanted);
     }
     if (hold == null) {
-      Resources.dispose(value);
+      closer.release(value);
       throw new ResourceExhaustedException(
           String.format(
               Locale.ROOT,
@@ -125,6 +128,10 @@ public final class DeviceMemory {
           null);
     }
     return hold;
+  }
+
+  private synchronized @Nullable Allocation find(Object value) {
+    return allocations.get(value);
   }
 
   private synchronized @Nullable Hold admit(Allocation wanted) {
@@ -143,13 +150,10 @@ public final class DeviceMemory {
     return new Hold(allocation);
   }
 
-  /** Returns whether that was its last holder. */
-  private synchronized boolean drop(Allocation allocation) {
-    if (--allocation.holders > 0) {
-      return false;
+  private synchronized void drop(Allocation allocation) {
+    if (--allocation.holders == 0) {
+      allocations.remove(allocation.value);
+      used -= allocation.bytes;
     }
-    allocations.remove(allocation.value);
-    used -= allocation.bytes;
-    return true;
   }
 }

@@ -1,16 +1,20 @@
 package dev.paceline.remote.internal.session;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.paceline.cluster.DeviceName;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.remote.Device;
+import dev.paceline.remote.MemoryReport;
 import dev.paceline.remote.Ref;
 import dev.paceline.remote.RemoteBiFunction;
 import dev.paceline.remote.RemoteExecutor;
 import dev.paceline.remote.RemoteFunction;
 import dev.paceline.remote.RemoteRunnable;
 import dev.paceline.remote.RemoteSupplier;
+import dev.paceline.remote.internal.Payload;
 import java.io.Serializable;
 import java.time.Duration;
 import java.util.List;
@@ -99,6 +103,14 @@ final class DeviceView implements Device, Serializable {
   }
 
   @Override
+  public MemoryReport memory() {
+    Route route = session.caller().locator().route(id.task());
+    Payload report =
+        session.resultOf(route.exchange(session.request().setReport(id.index()), Frames.NOTHING));
+    return (MemoryReport) requireNonNull(session.unpack(report, null));
+  }
+
+  @Override
   public boolean equals(@Nullable Object other) {
     return other instanceof DeviceView that
         && id.equals(that.id)
@@ -130,7 +142,7 @@ final class DeviceView implements Device, Serializable {
     HostedCall.requireNotCancelled();
     lane().requireOpen();
     Caller caller = session.caller();
-    Route route = caller.directory().route(id.task());
+    Route route = caller.locator().route(id.task());
     Call call = new Call(session, route, id, new Call.Work(caller.packFunction(function), inputs));
     if (timeout != null) {
       call.expireAfter(timeout);

@@ -74,8 +74,8 @@ public final class HostedCall {
     return session.device(memory.device());
   }
 
-  public DeviceMemory memory() {
-    return memory;
+  public boolean unshare(String name) {
+    return memory.shared().release(name);
   }
 
   @SuppressWarnings("unchecked") // Those who share a name agree on its type.
@@ -160,7 +160,7 @@ public final class HostedCall {
     if (input.getStay() == host.stay()) {
       return host.values().get(input.getId());
     }
-    Route route = host.caller().directory().route(TaskId.parse(input.getTask()), input.getStay());
+    Route route = host.caller().locator().route(TaskId.parse(input.getTask()), input.getStay());
     return session.unpack(session.read(route, input.getId()), null);
   }
 

@@ -13,6 +13,8 @@ import dev.paceline.remote.internal.wire.Fetch;
 import dev.paceline.remote.internal.wire.Opening;
 import dev.paceline.remote.internal.wire.ToTask;
 import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Link;
+import java.io.IOException;
 import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -25,7 +27,7 @@ final class HostedSession {
   private final Fetcher client;
   private final ClassLoader classes;
   private final Stays stays = new Stays();
-  private final TaskDirectory directory;
+  private final TaskLocator locator;
   private final Values values;
   private final Caller caller;
   private final Map<Long, Object> functions = new ConcurrentHashMap<>();
@@ -37,8 +39,8 @@ final class HostedSession {
     Fetcher fetcher = new Fetcher("the session's client", uplink);
     this.client = fetcher;
     this.classes = host.code().open(request -> fetcher.fetch(Fetch.newBuilder().setCode(request)));
-    this.directory =
-        new TaskDirectory(
+    this.locator =
+        new TaskLocator(
             fetcher,
             stays,
             host.credentials(),
@@ -46,7 +48,7 @@ final class HostedSession {
     this.values = new Values(host.task());
     this.caller =
         new Caller(
-            directory, stays, Codec::encode, classes, binder(opening, host.credentials()), this);
+            locator, stays, Codec::encode, classes, binder(opening, host.credentials()), this);
   }
 
   TaskId task() {
@@ -71,24 +73,26 @@ final class HostedSession {
 
   void received(ToTask message) {
     if (message.hasNews()) {
-      directory.received(message.getNews());
+      locator.received(message.getNews());
     } else {
       client.received(message.getRange());
     }
   }
 
   /** Serves a request on the thread of its link, and returns the bytes of the reply. */
-  Payload serve(DeviceRequest request, Payload bulk) {
+  Payload serve(DeviceRequest request, Link link) throws IOException {
     Thread.currentThread().setContextClassLoader(classes);
-    directory.advanceTo(request.getVersion());
+    locator.advanceTo(request.getVersion());
     for (int i = 0; i < request.getReleaseCount(); i++) {
       values.release(request.getRelease(i));
     }
+    Payload bulk = Frames.receive(link, request.getBulkBytes());
     return switch (request.getKindCase()) {
       case INVOCATION ->
           new HostedCall(this, memory(request.getInvocation().getDevice()), request.getInvocation())
               .run(bulk);
       case READ -> read(request.getRead());
+      case REPORT -> Codec.encode(memory(request.getReport()).report());
       case KIND_NOT_SET -> Frames.NOTHING;
     };
   }

@@ -158,7 +158,7 @@ final class RemoteRef<T extends @Nullable Object> implements Ref<T>, Serializabl
       Route route =
           call != null
               ? call.route()
-              : session.caller().directory().route(place.device().task(), place.stay());
+              : session.caller().locator().route(place.device().task(), place.stay());
       bytes = session.read(route, place.id());
     }
     return session.unpack(bytes, this);

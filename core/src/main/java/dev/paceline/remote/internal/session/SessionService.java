@@ -54,9 +54,11 @@ public final class SessionService extends SessionsGrpc.SessionsImplBase implemen
   private volatile boolean closed;
 
   public SessionService(TaskId task, Credentials credentials, CodeHost code, Options options) {
+    Closer closer = new Closer();
     List<DeviceMemory> devices =
         IntStream.range(0, options.devices())
-            .mapToObj(index -> new DeviceMemory(new DeviceId(task, index), options.budget()))
+            .mapToObj(
+                index -> new DeviceMemory(new DeviceId(task, index), options.budget(), closer))
             .toList();
     this.host = new Host(task, credentials, code, devices);
     this.options = options;
@@ -113,7 +115,7 @@ public final class SessionService extends SessionsGrpc.SessionsImplBase implemen
     DeviceReply.Builder reply = DeviceReply.newBuilder();
     Payload bulk;
     try {
-      bulk = session.serve(request, Frames.receive(link, request.getBulkBytes()));
+      bulk = session.serve(request, link);
     } catch (RuntimeException | Error e) {
       if (session.isClosed()) { // The caller will hear the real reason from the client.
         throw new IOException("its session is over", e);

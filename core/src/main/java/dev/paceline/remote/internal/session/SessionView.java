@@ -42,7 +42,7 @@ final class SessionView implements Session, Serializable {
 
   @Override
   public List<Device> devices(TaskId task) {
-    return IntStream.range(0, caller.directory().route(task).awaitWelcome().getDevices())
+    return IntStream.range(0, caller.locator().route(task).awaitWelcome().getDevices())
         .mapToObj(index -> device(new DeviceId(task, index)))
         .toList();
   }
@@ -63,19 +63,19 @@ final class SessionView implements Session, Serializable {
 
   @Override
   public ClusterSpec cluster() {
-    return caller.directory().cluster();
+    return caller.locator().cluster();
   }
 
   @Override
   public void update(ClusterSpec cluster) {
-    caller.directory().update(cluster);
+    caller.locator().update(cluster);
   }
 
   @Override
   public boolean checkAlive(TaskId task) {
-    Route route = caller.directory().route(task);
+    Route route = caller.locator().route(task);
     // A stay that has just ended says nothing about the task's successor.
-    return answers(route) || answers(caller.directory().route(task));
+    return answers(route) || answers(caller.locator().route(task));
   }
 
   @Override
@@ -92,7 +92,7 @@ final class SessionView implements Session, Serializable {
 
   @Override
   public void close() {
-    caller.directory().leave();
+    caller.locator().leave();
   }
 
   @Override
@@ -121,7 +121,7 @@ final class SessionView implements Session, Serializable {
   }
 
   DeviceRequest.Builder request() {
-    return DeviceRequest.newBuilder().setVersion(caller.directory().version());
+    return DeviceRequest.newBuilder().setVersion(caller.locator().version());
   }
 
   /** Returns the answer's bytes, or throws its failure. */

@@ -5,7 +5,7 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.error.InvalidArgumentException;
 
 /** Where a session's tasks are. The client decides that, and tasks ask it. */
-interface Directory {
+interface Locator {
   /**
    * The route to a task's present stay. It may be yet to open, or have ended.
    *

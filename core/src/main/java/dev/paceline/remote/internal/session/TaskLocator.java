@@ -24,7 +24,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 
 /** A task's view of its session's cluster: the client's answers, kept until the version rises. */
-final class TaskDirectory implements Directory {
+final class TaskLocator implements Locator {
   private static final long PRESENT = 0;
 
   private record Question(TaskId task, long stay) {}
@@ -38,7 +38,7 @@ final class TaskDirectory implements Directory {
   private final Map<Question, Answer> answers = new ConcurrentHashMap<>();
   private final AtomicLong version = new AtomicLong();
 
-  TaskDirectory(Fetcher client, Stays stays, Credentials credentials, Duration connectTimeout) {
+  TaskLocator(Fetcher client, Stays stays, Credentials credentials, Duration connectTimeout) {
     this.client = client;
     this.stays = stays;
     this.credentials = credentials;
@@ -67,7 +67,7 @@ final class TaskDirectory implements Directory {
     Question question = new Question(task, stay);
     long asked = version.get();
     Answer known = answers.get(question);
-    if (known != null && known.version() == asked) {
+    if (known != null && known.version() == asked && !known.route().hasEnded()) {
       return known.route();
     }
     Welcome welcome;
