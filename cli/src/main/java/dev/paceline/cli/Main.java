@@ -26,6 +26,7 @@ import picocli.CommandLine.TypeConversionException;
       LaunchCommand.class,
       ServerCommand.class,
       RunCommand.class,
+      CheckpointCommand.class,
       ClasspathCommand.class,
       BenchCommand.class
     })

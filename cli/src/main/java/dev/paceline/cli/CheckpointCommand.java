@@ -1,0 +1,164 @@
+package dev.paceline.cli;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.paceline.checkpoint.AppliedSteps;
+import dev.paceline.checkpoint.Checkpoint;
+import dev.paceline.checkpoint.internal.RunFolder;
+import dev.paceline.checkpoint.internal.RunFolder.Save;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.storage.Storage;
+import java.net.URI;
+import java.nio.file.Path;
+import java.time.temporal.ChronoUnit;
+import java.util.List;
+import java.util.Locale;
+import java.util.StringJoiner;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Parameters;
+import picocli.CommandLine.Spec;
+
+@Command(
+    name = "checkpoint",
+    description = "List, inspect, verify or export checkpoints.",
+    synopsisSubcommandLabel = "ACTION")
+final class CheckpointCommand {
+  private static final String DIR = "A run's folder or one checkpoint, as a path or a URI.";
+  private static final Pattern URI_START = Pattern.compile("\\p{Alpha}[\\w+.-]+:/");
+
+  @Spec @Nullable CommandSpec spec;
+
+  @Command(description = "List the checkpoints, oldest first. It reads only their manifests.")
+  void list(@Parameters(paramLabel = "DIR", description = DIR) String dir) {
+    for (Save save : saves(dir)) {
+      print("%s  %s".formatted(name(save), save.isCommitted() ? summary(save) : "unfinished"));
+    }
+  }
+
+  @Command(description = "Show what the newest whole checkpoint holds.")
+  void inspect(@Parameters(paramLabel = "DIR", description = DIR) String dir) {
+    Checkpoint checkpoint = choose(dir);
+    print(Storage.describe(checkpoint.location()));
+    print(summary(checkpoint));
+    for (Checkpoint.Item item : checkpoint.items()) {
+      StringJoiner line = new StringJoiner("  ");
+      line.add(item.name()).add(item.dtype() + " " + item.shape());
+      if (item.parts() > 1) {
+        line.add(item.parts() + " parts");
+      }
+      item.updates().forEach((rule, count) -> line.add(rule + ": " + count + " updates"));
+      item.slots().forEach(line::add);
+      print("variable  %s".formatted(line));
+    }
+    AppliedSteps applied = checkpoint.applied();
+    for (String sequence : applied.sequences().keySet()) {
+      print("steps     %s  %d applied".formatted(sequence, applied.count(sequence)));
+    }
+    checkpoint.state().forEach((name, text) -> print("state     %s  %s".formatted(name, text)));
+  }
+
+  @Command(description = "Read every byte of every checkpoint. Exits with 1 if any is damaged.")
+  int verify(@Parameters(paramLabel = "DIR", description = DIR) String dir) {
+    List<Save> saves = saves(dir);
+    int whole = 0;
+    int damaged = 0;
+    for (Save save : saves) {
+      String verdict = "ok";
+      try {
+        Checkpoint.open(save.location()).verify();
+        whole++;
+      } catch (NotFoundException | DataLossException | FailedPreconditionException e) {
+        // Without a manifest it is being written or removed, or its writer died.
+        boolean exists = save.isCommitted();
+        verdict = exists ? "DAMAGED: " + e.getMessage() : "unfinished";
+        damaged += exists ? 1 : 0;
+      }
+      print("%s  %s".formatted(name(save), verdict));
+    }
+    if (whole + damaged == 0) {
+      throw nothingIn(dir);
+    }
+    return damaged == 0 ? 0 : 1;
+  }
+
+  @Command(description = "Write the newest whole checkpoint's variables as one safetensors file.")
+  void export(
+      @Parameters(index = "0", paramLabel = "DIR", description = DIR) String dir,
+      @Parameters(
+              index = "1",
+              arity = "0..1",
+              paramLabel = "FILE",
+              defaultValue = "model.safetensors",
+              description = "Where to write: ${DEFAULT-VALUE}.")
+          String file) {
+    Checkpoint checkpoint = choose(dir);
+    URI target = location(file);
+    checkpoint.export(target);
+    print(
+        "Wrote %d variables of step %d to %s"
+            .formatted(checkpoint.items().size(), checkpoint.step(), Storage.describe(target)));
+  }
+
+  private static List<Save> saves(String dir) {
+    URI location = location(dir);
+    List<Save> saves =
+        RunFolder.isCheckpoint(location)
+            ? List.of(new Save(0, location))
+            : new RunFolder(location).saves();
+    if (saves.isEmpty()) {
+      throw nothingIn(dir);
+    }
+    return saves;
+  }
+
+  private static Checkpoint choose(String dir) {
+    URI location = location(dir);
+    return RunFolder.isCheckpoint(location)
+        ? Checkpoint.open(location)
+        : Checkpoint.latest(location).orElseThrow(() -> nothingIn(dir));
+  }
+
+  private static String summary(Save save) {
+    try {
+      return summary(Checkpoint.open(save.location()));
+    } catch (NotFoundException | DataLossException | FailedPreconditionException e) {
+      return "unreadable: " + e.getMessage();
+    }
+  }
+
+  private static String summary(Checkpoint checkpoint) {
+    StringJoiner line = new StringJoiner("  ");
+    line.add("step " + checkpoint.step())
+        .add(checkpoint.savedAt().truncatedTo(ChronoUnit.SECONDS).toString())
+        .add(String.format(Locale.ROOT, "%,d bytes", checkpoint.byteSize()));
+    checkpoint.metrics().forEach((metric, value) -> line.add(metric + "=" + value));
+    return line.toString();
+  }
+
+  private static String name(Save save) {
+    return save.location().getPath().replaceFirst(".*/([^/]+)/?", "$1");
+  }
+
+  private static URI location(String text) {
+    try {
+      return URI_START.matcher(text).lookingAt() ? URI.create(text) : Path.of(text).toUri();
+    } catch (IllegalArgumentException e) {
+      throw new InvalidArgumentException(text + " is neither a path nor a URI", e);
+    }
+  }
+
+  private static NotFoundException nothingIn(String dir) {
+    return new NotFoundException(dir + " holds no checkpoint");
+  }
+
+  /** Names come from the files, and may hold line breaks or terminal escapes. */
+  private void print(String line) {
+    requireNonNull(spec).commandLine().getOut().println(line.replaceAll("\\p{Cc}", "?"));
+  }
+}

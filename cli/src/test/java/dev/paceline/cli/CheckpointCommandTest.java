@@ -1,0 +1,106 @@
+package dev.paceline.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.paceline.checkpoint.Checkpoint;
+import dev.paceline.checkpoint.CheckpointManager;
+import dev.paceline.checkpoint.Safetensors;
+import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.strategy.Variable;
+import dev.paceline.tensor.Tensor;
+import java.io.IOException;
+import java.io.PrintWriter;
+import java.io.StringWriter;
+import java.net.URI;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import picocli.CommandLine;
+
+class CheckpointCommandTest {
+  @TempDir Path folder;
+  private final StringWriter out = new StringWriter();
+  private final List<Exception> thrown = new ArrayList<>();
+
+  @BeforeEach
+  void saveTwo() {
+    try (var strategy = MultiWorkerMirroredStrategy.local();
+        var manager = CheckpointManager.builder(folder).open(strategy)) {
+      Variable w = strategy.variable("w", Tensor.zeros(2, 3));
+      manager.track("note", () -> "red\033[31m\nline", _ -> {});
+      w.applyGradient(Optimizer.adam(1), Tensor.ones(2, 3));
+      for (int step = 1; step <= 2; step++) {
+        w.assign(step);
+        manager.save(step, Map.of("loss", 1.0 / step));
+      }
+    }
+  }
+
+  @Test
+  void listsOldestFirstWithWhatIsUnfinished() throws IOException {
+    Files.createDirectory(folder.resolve("ckpt-000003-step-3-0123abcd"));
+
+    assertThat(run("list", folder)).isZero();
+    assertThat(out.toString()).containsSubsequence("step 1", "loss=1.0", "step 2", "unfinished");
+    assertThat(run("verify", folder)).isZero();
+  }
+
+  @Test
+  void inspectsARunOrOneCheckpoint() {
+    run("inspect", folder);
+    assertThat(out.toString())
+        .contains("step 2", "w  float32 [2, 3]  adam: 1 updates  adam/exp_avg", "red?[31m?line");
+
+    run("inspect", Checkpoint.list(folder).getFirst());
+    assertThat(out.toString()).contains("step 1");
+  }
+
+  @Test
+  void verifyFailsIfAnyCheckpointIsDamaged() throws IOException {
+    damage(Checkpoint.list(folder).getFirst());
+
+    assertThat(run("verify", folder)).isOne();
+    assertThat(out.toString()).containsSubsequence("step-1", "DAMAGED", "step-2", "ok");
+  }
+
+  @Test
+  void exportsTheNewestWholeCheckpoint() throws IOException {
+    damage(Checkpoint.list(folder).getLast());
+    Path file = folder.resolve("out.safetensors");
+
+    assertThat(run("export", folder, file)).isZero();
+    assertThat(Safetensors.read(file).tensors()).isEqualTo(Map.of("w", Tensor.ones(2, 3)));
+  }
+
+  @Test
+  void aFolderWithoutCheckpointsIsAnError() {
+    for (String action : List.of("list", "inspect", "verify", "export")) {
+      run(action, folder.resolve("absent"));
+    }
+    assertThat(thrown).hasSize(4).hasOnlyElementsOfType(NotFoundException.class);
+  }
+
+  private static void damage(URI checkpoint) throws IOException {
+    Path file = Path.of(checkpoint).resolve("variables.safetensors");
+    byte[] bytes = Files.readAllBytes(file);
+    bytes[bytes.length - 1] ^= 1;
+    Files.write(file, bytes);
+  }
+
+  private int run(Object... arguments) {
+    out.getBuffer().setLength(0);
+    return new CommandLine(new CheckpointCommand())
+        .setStopAtPositional(true)
+        .setOut(new PrintWriter(out, true))
+        .setExecutionExceptionHandler((failure, _, _) -> thrown.add(failure) ? 2 : 0)
+        .execute(Arrays.stream(arguments).map(Object::toString).toArray(String[]::new));
+  }
+}
