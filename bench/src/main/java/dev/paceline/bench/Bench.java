@@ -16,6 +16,7 @@ public final class Bench {
     workloads.put("allreduce", AllReduce::run);
     workloads.put("closures", Closures::run);
     workloads.put("ps-mlp", PsMlp::run);
+    workloads.put("read", Read::run);
     workloads.put("remote-op", RemoteOp::run);
     workloads.put("sync-mlp", SyncMlp::run);
     workloads.put("sync-recovery", SyncRecovery::run);

@@ -50,6 +50,11 @@ final class OrderDescription {
     }
   }
 
+  /** Adds a hash that a split keeps of all its data. */
+  void fingerprint(long hash) {
+    add(Long.toHexString(hash));
+  }
+
   void operation(String text) {
     operations.add(text);
   }

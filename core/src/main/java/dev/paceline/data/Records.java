@@ -87,6 +87,11 @@ final class Records implements Serializable {
     return recordBytes;
   }
 
+  /** Those of the splits that have one. */
+  long[] fingerprints() {
+    return splits.stream().mapToLong(Source.Split::fingerprint).filter(hash -> hash != 0).toArray();
+  }
+
   Source.Split split(int split) {
     return splits.get(split);
   }

@@ -42,6 +42,14 @@ public interface Source extends Serializable {
 
     /** Opens it in the process that will read it. */
     Reader open();
+
+    /**
+     * A hash of all its data that is the same in every process, or 0 if there is none. With one, a
+     * run refuses to resume after any change to the data; without, only a sample is compared.
+     */
+    default long fingerprint() {
+      return 0;
+    }
   }
 
   /** An open split. One thread at a time uses it. */

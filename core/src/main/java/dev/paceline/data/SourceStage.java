@@ -1,6 +1,7 @@
 package dev.paceline.data;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -57,6 +58,7 @@ record SourceStage(Records records, @Nullable String cutBy) implements Stage {
   @Override
   public void describe(OrderDescription description) {
     description.origin(this);
+    Arrays.stream(records.fingerprints()).forEach(description::fingerprint);
   }
 
   private static Batch runs(RecordReader reader, Request request) {

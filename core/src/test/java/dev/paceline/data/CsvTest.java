@@ -82,6 +82,13 @@ class CsvTest {
   }
 
   @Test
+  void onlyWhiteSpaceIsStrippedFromACell() throws IOException {
+    Batch batch = all(csv("x\n\u00A0\033[1mbold \n").columns(Column.string("x")));
+
+    assertThat(batch.get("x").stringValue()).isEqualTo("\033[1mbold");
+  }
+
+  @Test
   void readsGzipAndOtherCharsets() throws IOException {
     assertThat(all(csv(gzip(CLEAN.getBytes(UTF_8))).columns(COLUMNS))).isEqualTo(EXPECTED);
     assertThat(all(csv(CLEAN.getBytes(UTF_16)).columns(COLUMNS))).isEqualTo(EXPECTED);
@@ -94,7 +101,7 @@ class CsvTest {
     refuses(
         () -> csv(CLEAN.getBytes(UTF_16LE)).columns(COLUMNS),
         InvalidArgumentException.class,
-        "line 1: this is not UTF-8");
+        "line 1: it holds a NUL");
   }
 
   @Test
@@ -132,7 +139,7 @@ class CsvTest {
     rejects(CLEAN + "9223372036854775808,Rome,1\n", at, "fits in int64");
     rejects(CLEAN + "1.23E+11,Rome,1\n", at, "spreadsheet");
     rejects(CLEAN + "3,Rome,4,5\n", at, "4 cells, but the header has 3", "quotes");
-    rejects(CLEAN + "3,Rome\n", at, "allowShortRows");
+    rejects(CLEAN + "3,Rome\n", at, "starts '3' has 2 cells", "allowShortRows");
     rejects(CLEAN + "3,\"Rome,1\n4,Oslo,2\n", at, "quote is not closed");
     rejects(CLEAN + "3,\"Old\" Rome,1\n", at, "unquoted()");
   }

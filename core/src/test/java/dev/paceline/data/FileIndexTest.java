@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.paceline.cluster.TaskId;
+import dev.paceline.data.internal.DataOrder;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NotFoundException;
@@ -22,6 +23,7 @@ import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Function;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
@@ -201,6 +203,18 @@ public class FileIndexTest {
     }
     numbered("data.csv", 0, ROWS + 1);
     refuses(() -> dataset.batchAt(0, 0), FailedPreconditionException.class, changed, "bytes, not");
+  }
+
+  @Test
+  void theOrderThatARunResumesOnFollowsEveryByteButNotThePlace() throws IOException {
+    Path file = numbered("data.csv", 0, 1000);
+    Path moved = Files.write(folder.resolve("moved.gz"), Reading.gzip(Files.readAllBytes(file)));
+    Function<Path, DataOrder> order = path -> DataOrder.of(Dataset.of(ids(DataFiles.of(path))));
+    DataOrder before = order.apply(file);
+    Files.writeString(file, Files.readString(file).replace("\n7,", "\n8,"));
+
+    assertThat(order.apply(moved)).isEqualTo(before);
+    assertThat(order.apply(file)).isNotEqualTo(before);
   }
 
   @Test

@@ -7,6 +7,7 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.paceline.error.DataLossException;
+import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NotFoundException;
 import dev.paceline.tensor.DType;
@@ -140,6 +141,19 @@ class NumPyTest {
             folder.resolve("y.npy"), "\u0093NUMPY\2\0\377\377\377\377".getBytes(ISO_8859_1));
     refuses(
         () -> Npy.of("x", file), DataLossException.class, "claims a header of 4294967295 bytes");
+  }
+
+  @Test
+  void anArrayWhoseValuesChangedIsNoticedAndHasAnotherFingerprint() throws IOException {
+    Path file = shaped("2,", 8);
+    Source.Split before = Npy.of("x", file).splits().getFirst();
+    byte[] bytes = Files.readAllBytes(file);
+    bytes[bytes.length - 1] = 1;
+    Files.write(file, bytes);
+
+    refuses(before::open, FailedPreconditionException.class, file + " is not the file");
+    assertThat(Npy.of("x", file).splits().getFirst().fingerprint())
+        .isNotEqualTo(before.fingerprint());
   }
 
   @Test

@@ -88,6 +88,11 @@ public final class ArrayColumns implements Source {
     }
 
     @Override
+    public long fingerprint() {
+      return arrays.values().stream().mapToLong(array -> array.contents().fingerprint()).sum();
+    }
+
+    @Override
     public Reader open() {
       OpenShard reader = new OpenShard(new ArrayList<>());
       try {

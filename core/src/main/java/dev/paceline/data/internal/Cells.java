@@ -148,6 +148,6 @@ final class Cells {
   }
 
   private static boolean isSpace(char c) {
-    return c <= ' ' || (c >= '\u00A0' && Character.isSpaceChar(c));
+    return Character.isWhitespace(c) || Character.isSpaceChar(c);
   }
 }

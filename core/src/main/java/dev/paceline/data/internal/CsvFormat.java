@@ -68,9 +68,10 @@ record CsvFormat(
         boolean tooFew = cells.size() < named && !shortRows;
         if (tooFew || filled(cells) > header.size()) {
           throw new InvalidArgumentException(
-              "%s: the row has %d cells, but the header has %d. %s"
+              "%s: the row that starts %s has %d cells, but the header has %d. %s"
                   .formatted(
                       rows.where(),
+                      Cells.quote(cells.getFirst()),
                       cells.size(),
                       header.size(),
                       tooFew

@@ -12,7 +12,8 @@ import java.util.List;
  * @param examples how many an epoch has before any filter, or -1 if that is not known
  * @param seeds of the shuffles, in order
  * @param operations those that move or drop examples, such as {@code shuffle batch(64)}
- * @param source a hash of the number of records and of the contents of 32 evenly spaced ones
+ * @param source a hash of the number of records, of the contents of 32 evenly spaced ones, and of
+ *     the splits' fingerprints
  */
 public record DataOrder(
     long examples,

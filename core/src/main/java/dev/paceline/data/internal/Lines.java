@@ -98,7 +98,12 @@ final class Lines {
 
   private String decode(int length) {
     String line = new String(buffer, 0, length, charset);
-    if (line.indexOf(0) >= 0 || (line.indexOf('\uFFFD') >= 0 && !isWellFormed(length))) {
+    if (line.indexOf(0) >= 0) {
+      throw new InvalidArgumentException(
+          "%s, line %d: it holds a NUL character. Is the file binary, damaged, or UTF-16 without a byte-order mark?"
+              .formatted(file, count));
+    }
+    if (line.indexOf('\uFFFD') >= 0 && !isWellFormed(length)) {
       throw new InvalidArgumentException(
           "%s, line %d: this is not %s text; save the file as UTF-8, or name its charset"
               .formatted(file, count, charset));

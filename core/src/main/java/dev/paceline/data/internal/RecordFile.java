@@ -48,6 +48,11 @@ public final class RecordFile implements Source.Split {
   }
 
   @Override
+  public long fingerprint() {
+    return index.contents().fingerprint();
+  }
+
+  @Override
   public Source.Reader open() {
     return new Open(index.contents().open(shards));
   }
