@@ -8,7 +8,6 @@ import dev.paceline.storage.Storage;
 import dev.paceline.storage.StoredFile;
 import java.io.Serializable;
 import java.lang.foreign.MemorySegment;
-import java.lang.ref.SoftReference;
 import java.util.Arrays;
 import java.util.stream.LongStream;
 import java.util.zip.CRC32C;
@@ -25,8 +24,8 @@ final class Contents implements Serializable {
   private final long length;
   private final int[] checksums;
 
-  /** Spares later readers in this process from decompressing the file again. */
-  private transient @Nullable SoftReference<MemorySegment> inflated;
+  /** Kept when a reader closes, because a shuffle over many files opens each again and again. */
+  private transient @Nullable MemorySegment inflated;
 
   Contents(Origin origin, long length, int[] checksums) {
     this.origin = origin;
@@ -78,12 +77,10 @@ final class Contents implements Serializable {
   }
 
   private synchronized MemorySegment inflate(StoredFile file, int shards) {
-    MemorySegment bytes = inflated == null ? null : inflated.get();
-    if (bytes == null) {
-      bytes = Inflation.of(origin, file, length, Inflation.MAX_HEAP_BYTES / shards);
-      inflated = new SoftReference<>(bytes);
+    if (inflated == null) {
+      inflated = Inflation.of(origin, file, length, Inflation.MAX_HEAP_BYTES / shards);
     }
-    return bytes;
+    return inflated;
   }
 
   /** The contents, open in this process, for one thread at a time. */
