@@ -114,6 +114,19 @@ class ServerFailureTest {
   }
 
   @Test
+  void aVariableThatDoesNotFitLeavesNoShardsBehind() {
+    try (ParameterServerStrategy strategy = ParameterServerStrategy.connect(cluster.resolver())) {
+      Partitioner twenty = Partitioner.fixed(20);
+
+      assertThatThrownBy(() -> strategy.variable("table", () -> Tensor.zeros(50_000_000), twenty))
+          .isInstanceOf(ResourceExhaustedException.class);
+
+      assertThat(strategy.variable("table", () -> Tensor.ones(20), twenty).read())
+          .isEqualTo(Tensor.ones(20));
+    }
+  }
+
+  @Test
   void aStepThatOneServerHasNoMemoryForIsAppliedOnNone() {
     try (ParameterServerStrategy strategy = ParameterServerStrategy.connect(cluster.resolver())) {
       Variable steps = strategy.variable("steps", Tensor.scalar(0L));
