@@ -1,5 +1,7 @@
 package dev.paceline.collective;
 
+import java.util.List;
+import dev.paceline.strategy.InputContext;
 import dev.paceline.checkpoint.Checkpointable;
 import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.ClusterResolver;
@@ -169,6 +171,12 @@ public final class MultiWorkerMirroredStrategy implements Strategy, Checkpointab
   @Override
   public int replicaCount() {
     return replicasPerWorker * Math.max(1, resolver.cluster().ranked().size());
+  }
+
+  @Override
+  public InputContext inputContext() {
+    List<TaskId> ranked = resolver.cluster().isEmpty() ? List.of(task) : resolver.cluster().ranked();
+    return new InputContext(ranked.indexOf(task), ranked.size(), replicasPerWorker, replicaCount());
   }
 
   @Override

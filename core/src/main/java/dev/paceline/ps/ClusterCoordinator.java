@@ -1,5 +1,12 @@
 package dev.paceline.ps;
 
+import dev.paceline.ps.internal.worker.ClosureRun;
+import dev.paceline.strategy.internal.DatasetFunctions;
+import dev.paceline.strategy.PerReplica;
+import dev.paceline.strategy.DistributedDataset;
+import dev.paceline.strategy.DatasetFunction;
+import dev.paceline.data.Dataset;
+import dev.paceline.data.Batch;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.InvalidArgumentException;
@@ -37,10 +44,12 @@ import org.jspecify.annotations.Nullable;
  */
 public final class ClusterCoordinator implements AutoCloseable {
   private final Coordinator coordinator;
+  private final int replicasPerWorker;
   private final Runnable closeStrategy;
   private final Map<String, Long> sequencesNamed = new ConcurrentHashMap<>();
 
-  ClusterCoordinator(Coordinator coordinator, Runnable closeStrategy) {
+  ClusterCoordinator(Coordinator coordinator, int replicasPerWorker, Runnable closeStrategy) {
+    this.replicasPerWorker = replicasPerWorker;
     this.coordinator = coordinator;
     this.closeStrategy = closeStrategy;
   }
@@ -108,6 +117,28 @@ public final class ClusterCoordinator implements AutoCloseable {
   /** Registers a value for each worker to build once. Its supplier is shipped once to each. */
   public <T> PerWorker<T> perWorker(RemoteSupplier<T> supplier) {
     return new PerWorker<>(coordinator.addResource(supplier), coordinator::releaseResource);
+  }
+
+  /** Gives each worker all of this dataset. */
+  public PerWorkerDataset<Batch> perWorkerDataset(Dataset dataset) {
+    return perWorkerDataset(_ -> dataset);
+  }
+
+  /** Gives each worker the dataset that the function builds there, once. */
+  public PerWorkerDataset<Batch> perWorkerDataset(DatasetFunction function) {
+    int replicas = replicasPerWorker;
+    PerWorker<Dataset> dataset =
+        perWorker(
+            () -> DatasetFunctions.call(function, ClosureRun.current().inputContext(replicas)));
+    return new PerWorkerDataset<>(
+        this, dataset, () -> dataset.get().iterator(), () -> dataset.get().elementSpec());
+  }
+
+  /** Gives each worker this dataset, whose elements then hold a batch for each of its replicas. */
+  public PerWorkerDataset<PerReplica<Batch>> perWorkerDataset(DistributedDataset distributed) {
+    PerWorker<DistributedDataset> dataset = perWorker(() -> distributed);
+    return new PerWorkerDataset<>(
+        this, dataset, () -> dataset.get().iterator(), () -> dataset.get().elementSpec());
   }
 
   /**

@@ -1,5 +1,9 @@
 package dev.paceline.ps;
 
+import dev.paceline.error.InputFailedException;
+import dev.paceline.remote.internal.Shipments;
+import dev.paceline.data.internal.Dropped;
+import java.lang.ref.Cleaner;
 import dev.paceline.ps.internal.worker.ClosureRun;
 import java.io.Serializable;
 import java.util.function.LongConsumer;
@@ -9,14 +13,17 @@ import org.jspecify.annotations.Nullable;
  * A value that each worker builds for itself, on first use, and keeps from closure to closure: a
  * model, an open dataset, a tokenizer. A closure that captures it ships only a reference. A worker
  * that restarts builds it again.
+ *
+ * <p>If its supplier throws, the closure fails with an {@link InputFailedException}. A handle that
+ * is dropped without closing is closed some time after the last closure that captured it has ended.
  */
 public final class PerWorker<T> implements Serializable, AutoCloseable {
   private final transient long id;
-  private final transient @Nullable LongConsumer releaser;
+  private final transient Cleaner.@Nullable Cleanable release;
 
   PerWorker(long id, @Nullable LongConsumer releaser) {
     this.id = id;
-    this.releaser = releaser;
+    this.release = releaser == null ? null : Dropped.register(this, () -> releaser.accept(id));
   }
 
   /**
@@ -34,12 +41,13 @@ public final class PerWorker<T> implements Serializable, AutoCloseable {
    */
   @Override
   public void close() {
-    if (releaser != null) {
-      releaser.accept(id);
+    if (release != null) {
+      release.clean();
     }
   }
 
   private Object writeReplace() {
+    Shipments.keepWithFunction(this);
     return new Shipped(id);
   }
 

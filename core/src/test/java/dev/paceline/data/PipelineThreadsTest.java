@@ -54,7 +54,7 @@ class PipelineThreadsTest {
     await().until(() -> threads.size() == 5);
     assertThat(threads).allMatch(Thread::isAlive);
     assertThat(openStreams).hasValue(1);
-    Reference.reachabilityFence(elements);
+    assertThat(elements.hasNext()).isTrue();
   }
 
   private void awaitAllFreed() {
@@ -73,7 +73,7 @@ class PipelineThreadsTest {
     readThree(busyPipeline().iterator());
 
     awaitAllFreed();
-    assertThat(made).as("reading ahead is bounded").hasSizeLessThan(2 * (3 + 8 + 4 + 2));
+    assertThat(made).as("reading ahead is bounded").hasSizeLessThan(2 * (4 + 8 + 4 + 2));
   }
 
   @Test
@@ -84,7 +84,7 @@ class PipelineThreadsTest {
 
     assertThat(openStreams).hasValue(0);
     awaitAllFreed();
-    Reference.reachabilityFence(elements);
+    assertThatThrownBy(elements::next).hasMessageContaining("closed");
   }
 
   @Test

@@ -23,7 +23,16 @@ public final class Payload {
   private final List<MemorySegment> parts;
   private final long[] ends;
 
+  @SuppressWarnings("UnusedVariable") // Being reachable is all that is asked of them.
+  private final List<Object> kept;
+
   Payload(List<MemorySegment> parts) {
+    this(parts, List.of());
+  }
+
+  /** {@code kept} are handles that the bytes refer to, which must live as long as they do. */
+  Payload(List<MemorySegment> parts, List<Object> kept) {
+    this.kept = kept;
     this.parts = List.copyOf(parts);
     this.ends = new long[parts.size()];
     long end = 0;

@@ -1,5 +1,7 @@
 package dev.paceline.remote.internal;
 
+import java.util.ArrayList;
+import java.util.List;
 import com.google.protobuf.ByteString;
 import dev.paceline.error.FailedPreconditionException;
 import java.util.Map;
@@ -10,6 +12,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Packs functions for the tasks, keeps what they may ask for later, and unpacks their results. */
 public final class Shipments {
+  private static final ScopedValue<List<Object>> KEPT = ScopedValue.newInstance();
+
   private final UnaryOperator<Object> bind;
   private final CodeSource code = new CodeSource(callersClasses());
   private final Map<Long, Payload> resources = new ConcurrentHashMap<>();
@@ -21,7 +25,20 @@ public final class Shipments {
   }
 
   public Payload pack(Object function) {
-    return Codec.encode(function, code::includeLoaderOf);
+    List<Object> kept = new ArrayList<>();
+    Payload packed =
+        ScopedValue.where(KEPT, kept).call(() -> Codec.encode(function, code::includeLoaderOf));
+    return kept.isEmpty() ? packed : new Payload(packed.parts(), kept);
+  }
+
+  /**
+   * Called by a handle as it is packed, so that it does not count as dropped while a function that
+   * captured it may still run.
+   */
+  public static void keepWithFunction(Object handle) {
+    if (KEPT.isBound()) {
+      KEPT.get().add(handle);
+    }
   }
 
   public @Nullable Object unpack(Payload value) {

@@ -2,6 +2,7 @@ package dev.paceline.ps.internal.worker;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.paceline.strategy.InputContext;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.InputFailedException;
@@ -40,6 +41,10 @@ final class JobContext {
 
   Servers servers() {
     return servers;
+  }
+
+  InputContext inputContext(int replicas) {
+    return new InputContext(job.getWorkerIndex(), job.getWorkerCount(), replicas, replicas);
   }
 
   Duration cancelTimeout() {

@@ -1,0 +1,82 @@
+package dev.paceline.strategy;
+
+import dev.paceline.data.Batch;
+import dev.paceline.data.Dataset;
+import dev.paceline.data.DatasetIterator;
+import dev.paceline.data.ElementSpec;
+import dev.paceline.data.internal.Internals;
+import dev.paceline.strategy.internal.DatasetFunctions;
+import java.io.Serializable;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A dataset whose elements hold a batch for each of this worker's replicas. Each worker reads its
+ * own input, so no example passes through another process.
+ *
+ * {@snippet :
+ * for (PerReplica<Batch> batches : strategy.distribute(train.batch(128))) {
+ *   strategy.forEachReplica(_ -> step(batches.get()));
+ * }
+ * }
+ *
+ * <p>Mirrored workers all take the same number of steps, and a replica that is left without
+ * examples gets an empty batch. Under parameter servers, give it to {@code perWorkerDataset}.
+ */
+public final class DistributedDataset implements Iterable<PerReplica<Batch>>, Serializable {
+  enum Mode {
+    /** All workers in step have the same batches, and each takes its share. */
+    BY_ELEMENT,
+    /** Each worker has global batches of its own, which last several steps. */
+    BY_FILE,
+    /** Each worker has batches of its own, one for each replica. */
+    FROM_FUNCTION
+  }
+
+  @SuppressWarnings("serial") // Only a parameter-server strategy is shipped, and it can be.
+  private final Strategy strategy;
+
+  private final Mode mode;
+  private final DatasetFunction function;
+  private transient @Nullable Dataset local;
+
+  DistributedDataset(Strategy strategy, Mode mode, DatasetFunction function) {
+    this.strategy = strategy;
+    this.mode = mode;
+    this.function = function;
+  }
+
+  /** Starts a pass over the first epoch. */
+  @Override
+  public DatasetIterator<PerReplica<Batch>> iterator() {
+    return iterator(0);
+  }
+
+  /**
+   * Starts a pass, in the order that seeded shuffles give this epoch. Mirrored workers must advance
+   * their iterators together, outside {@link Strategy#run}.
+   */
+  public DatasetIterator<PerReplica<Batch>> iterator(long epoch) {
+    InputContext input = strategy.inputContext();
+    int workers = input.workersInStep();
+    int replicas = input.replicasPerWorker();
+    return switch (mode) {
+      case BY_ELEMENT ->
+          ReplicaFeed.inLockstep(
+              Internals.shares(local(), epoch, input.workerIndex() % workers, workers), replicas);
+      case BY_FILE -> ReplicaFeed.voting(local().iterator(epoch), input.replicaCount(), strategy);
+      case FROM_FUNCTION -> ReplicaFeed.voting(local().iterator(epoch), 1, strategy);
+    };
+  }
+
+  /** The types and shapes in this worker's first batch, which this reads. */
+  public ElementSpec elementSpec() {
+    return local().elementSpec();
+  }
+
+  private synchronized Dataset local() {
+    if (local == null) {
+      local = DatasetFunctions.call(function, strategy.inputContext());
+    }
+    return local;
+  }
+}
