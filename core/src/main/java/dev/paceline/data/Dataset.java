@@ -285,9 +285,15 @@ public final class Dataset implements Iterable<Batch>, Serializable {
 
   @Override
   public String toString() {
-    return isIndexed()
-        ? "Dataset[%d batches of up to %d]".formatted(batchesPerEpoch(), batchSize())
-        : "Dataset[a stream]";
+    if (!isIndexed()) {
+      return "Dataset[a stream]";
+    }
+    long examples = stage.extent().examples();
+    return "Dataset[%s batches of up to %s%s]"
+        .formatted(
+            batchesPerEpoch(),
+            batchSize(),
+            examples == Extent.UNKNOWN ? "" : ", from " + examples + " examples");
   }
 
   Stage stage() {

@@ -25,7 +25,7 @@ final class Shares {
           "workers that split each batch must all see the same order, so give shuffle a seed");
     }
     Extent extent = stage.extent();
-    if (parts == 1 || !extent.streamsByIndex()) {
+    if (parts == 1 || !extent.isDense()) {
       Cursor elements = stage.stream(epoch);
       return Cursor.over(
           elements,

@@ -144,9 +144,9 @@ final class MirroredBackend implements Backend {
               .clipByGlobalNorm(recipe.maxNorm())
               .onStep(this::report)
               .describedAs(
-                  "a fit of %d examples in %d batches with step seed %x"
+                  "a fit on %s with step seed %x"
                       .formatted(
-                          plan.data().examples(), plan.data().batchesPerEpoch(), recipe.seed()));
+                          plan.data(), recipe.seed()));
       recipe.optimizers().forEach((name, optimizer) -> loop.optimize(variable(name), optimizer));
       layout.state().keySet().forEach(name -> loop.average(variable(name)));
       return loop;
