@@ -1,7 +1,5 @@
 package dev.paceline.collective;
 
-import java.util.List;
-import dev.paceline.strategy.InputContext;
 import dev.paceline.checkpoint.Checkpointable;
 import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.ClusterResolver;
@@ -14,6 +12,7 @@ import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.strategy.Aggregation;
+import dev.paceline.strategy.InputContext;
 import dev.paceline.strategy.PerReplica;
 import dev.paceline.strategy.ReduceOp;
 import dev.paceline.strategy.ReplicaFunction;
@@ -27,6 +26,7 @@ import dev.paceline.transport.internal.Incarnation;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -175,7 +175,8 @@ public final class MultiWorkerMirroredStrategy implements Strategy, Checkpointab
 
   @Override
   public InputContext inputContext() {
-    List<TaskId> ranked = resolver.cluster().isEmpty() ? List.of(task) : resolver.cluster().ranked();
+    List<TaskId> ranked =
+        resolver.cluster().isEmpty() ? List.of(task) : resolver.cluster().ranked();
     return new InputContext(ranked.indexOf(task), ranked.size(), replicasPerWorker, replicaCount());
   }
 

@@ -1,20 +1,20 @@
 package dev.paceline.ps;
 
-import dev.paceline.ps.internal.worker.ClosureRun;
-import dev.paceline.strategy.internal.DatasetFunctions;
-import dev.paceline.strategy.PerReplica;
-import dev.paceline.strategy.DistributedDataset;
-import dev.paceline.strategy.DatasetFunction;
-import dev.paceline.data.Dataset;
-import dev.paceline.data.Batch;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.data.Batch;
+import dev.paceline.data.Dataset;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.OutOfRangeException;
 import dev.paceline.ps.internal.coordinator.Coordinator;
+import dev.paceline.ps.internal.worker.ClosureRun;
 import dev.paceline.remote.RemoteRunnable;
 import dev.paceline.remote.RemoteSupplier;
+import dev.paceline.strategy.DatasetFunction;
+import dev.paceline.strategy.DistributedDataset;
+import dev.paceline.strategy.PerReplica;
 import dev.paceline.strategy.StepId;
+import dev.paceline.strategy.internal.DatasetFunctions;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.LinkedHashMap;

@@ -10,6 +10,7 @@ import dev.paceline.ps.internal.coordinator.Settings;
 import dev.paceline.ps.internal.worker.ClosureRun;
 import dev.paceline.remote.Session;
 import dev.paceline.strategy.Aggregation;
+import dev.paceline.strategy.InputContext;
 import dev.paceline.strategy.PerReplica;
 import dev.paceline.strategy.ReduceOp;
 import dev.paceline.strategy.ReplicaFunction;
@@ -71,7 +72,8 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     this.partitioner = partitioner;
     this.chiefEndpoint = chiefEndpoint;
     this.engine = engine;
-    this.coordinator = engine == null ? null : new ClusterCoordinator(engine, this::close);
+    this.coordinator =
+        engine == null ? null : new ClusterCoordinator(engine, replicasPerWorker, this::close);
   }
 
   /** Connects with the default options. Returns once all servers answer; workers may come later. */
@@ -153,6 +155,15 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   @Override
   public Tensor reduce(ReduceOp op, PerReplica<Tensor> values) {
     return replicas.reduce(op, localResults(values));
+  }
+
+  /** On the coordinator, which reads no input of a job, this is that of a lone worker. */
+  @Override
+  public InputContext inputContext() {
+    int count = replicas.perWorker();
+    return ClosureRun.find()
+        .map(closure -> closure.inputContext(count))
+        .orElseGet(() -> new InputContext(0, 1, count, count));
   }
 
   @Override

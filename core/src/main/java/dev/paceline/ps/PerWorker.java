@@ -1,11 +1,11 @@
 package dev.paceline.ps;
 
-import dev.paceline.error.InputFailedException;
-import dev.paceline.remote.internal.Shipments;
 import dev.paceline.data.internal.Dropped;
-import java.lang.ref.Cleaner;
+import dev.paceline.error.InputFailedException;
 import dev.paceline.ps.internal.worker.ClosureRun;
+import dev.paceline.remote.internal.Shipments;
 import java.io.Serializable;
+import java.lang.ref.Cleaner;
 import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
 

@@ -1,6 +1,8 @@
 package dev.paceline.strategy;
 
+import dev.paceline.data.Dataset;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.strategy.DistributedDataset.Mode;
 import dev.paceline.tensor.Tensor;
 import java.util.List;
 import java.util.function.Supplier;
@@ -71,6 +73,31 @@ public interface Strategy extends AutoCloseable {
 
   /** Combines the values of all replicas. Every worker that took part in the run must call it. */
   Tensor reduce(ReduceOp op, PerReplica<Tensor> values);
+
+  /**
+   * Splits each batch among the replicas that work in step. Mirrored workers each read only their
+   * share if the dataset has an index; otherwise each reads all of it, so shuffles need a seed.
+   */
+  default DistributedDataset distribute(Dataset batches) {
+    return new DistributedDataset(this, Mode.BY_ELEMENT, _ -> batches);
+  }
+
+  /**
+   * Like {@link #distribute}, but each worker reads only {@linkplain Dataset#shardByFile its own
+   * files}. The batch size is still that of all replicas together.
+   */
+  default DistributedDataset distributeByFile(Dataset batches) {
+    return new DistributedDataset(
+        this, Mode.BY_FILE, input -> batches.shardByFile(input.workerCount(), input.workerIndex()));
+  }
+
+  /** Gives each replica a whole batch of the dataset that the function builds on its worker. */
+  default DistributedDataset distributeFromFunction(DatasetFunction function) {
+    return new DistributedDataset(this, Mode.FROM_FUNCTION, function);
+  }
+
+  /** This worker's place among those that read input. With parameter servers, ask in a closure. */
+  InputContext inputContext();
 
   /** Whether this process is the one that reports, runs callbacks and exports. */
   boolean isChief();

@@ -2,6 +2,7 @@ package dev.paceline.collective;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
 import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.data.Source;
@@ -25,32 +26,40 @@ import org.junit.jupiter.api.Test;
 
 class MirroredDatasetTest {
   /** Numbers, which note the thread that reads each. */
-  private record Numbers(long first, long records, Map<Long, Set<Thread>> readers) implements Source.Split {
+  private record Numbers(long first, long records, Map<Long, Set<Thread>> readers)
+      implements Source.Split {
     @Override
     public Source.Reader open() {
       return (from, to) -> {
         LongStream.range(first + from, first + to)
-            .forEach(n -> readers.computeIfAbsent(n, _ -> ConcurrentHashMap.newKeySet()).add(Thread.currentThread()));
+            .forEach(
+                n ->
+                    readers
+                        .computeIfAbsent(n, _ -> ConcurrentHashMap.newKeySet())
+                        .add(Thread.currentThread()));
         return Batch.of(Dataset.VALUE, Tensor.range(first + from, first + to));
       };
     }
   }
 
   private final Map<Long, Set<Thread>> readers = new ConcurrentHashMap<>();
-  private final Dataset files = Dataset.of(() -> List.of(new Numbers(0, 7, readers), new Numbers(7, 2, readers)));
+  private final Dataset files =
+      Dataset.of(() -> List.of(new Numbers(0, 7, readers), new Numbers(7, 2, readers)));
 
   /** What the replicas of this worker get, step by step. */
   private static String steps(Strategy strategy, DistributedDataset dataset) {
     List<String> steps = new ArrayList<>();
     for (PerReplica<Batch> input : dataset) {
-      PerReplica<String> seen = strategy.run(_ -> Arrays.toString(input.get().get(Dataset.VALUE).toLongArray()));
+      PerReplica<String> seen =
+          strategy.run(_ -> Arrays.toString(input.get().get(Dataset.VALUE).toLongArray()));
       steps.add(String.join("", strategy.localResults(seen)));
     }
     return String.join(" ", steps);
   }
 
   private static List<String> onTwoByTwo(Function<Strategy, DistributedDataset> distribute) {
-    return MirroredThreads.run(2, strategy -> steps(strategy, distribute.apply(strategy.replicasPerWorker(2))));
+    return MirroredThreads.run(
+        2, strategy -> steps(strategy, distribute.apply(strategy.replicasPerWorker(2))));
   }
 
   @Test
@@ -76,7 +85,10 @@ class MirroredDatasetTest {
   @Test
   void fromAFunctionEachReplicaGetsAWholeBatch() {
     DatasetFunction function =
-        input -> Dataset.range(1, 6).shard(input.workerCount(), input.workerIndex()).batch(input.perReplicaBatchSize(4));
+        input ->
+            Dataset.range(1, 6)
+                .shard(input.workerCount(), input.workerIndex())
+                .batch(input.perReplicaBatchSize(4));
 
     assertThat(onTwoByTwo(strategy -> strategy.distributeFromFunction(function)))
         .containsExactly("[1][3] [5][]", "[2][4] [][]");
@@ -90,7 +102,8 @@ class MirroredDatasetTest {
         2,
         strategy ->
             assertThatThrownBy(() -> steps(strategy, strategy.distributeFromFunction(function)))
-                .isInstanceOf(strategy.isChief() ? ArithmeticException.class : AbortedException.class));
+                .isInstanceOf(
+                    strategy.isChief() ? ArithmeticException.class : AbortedException.class));
   }
 
   @Test
@@ -98,7 +111,8 @@ class MirroredDatasetTest {
     MirroredThreads.run(
         2,
         strategy -> {
-          DatasetFunction creating = _ -> Dataset.range(strategy.variable("v", Tensor.scalar(1L)).read().longValue());
+          DatasetFunction creating =
+              _ -> Dataset.range(strategy.variable("v", Tensor.scalar(1L)).read().longValue());
           assertThatThrownBy(strategy.distributeFromFunction(creating)::iterator)
               .isInstanceOf(InputFailedException.class)
               .hasMessageContaining("a dataset function cannot create a variable");

@@ -6,7 +6,6 @@ import static org.awaitility.Awaitility.await;
 
 import dev.paceline.error.CancelledException;
 import dev.paceline.tensor.Tensor;
-import java.lang.ref.Reference;
 import java.lang.ref.WeakReference;
 import java.util.ArrayList;
 import java.util.Collections;

@@ -2,6 +2,7 @@ package dev.paceline.ps;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.awaitility.Awaitility.await;
+
 import dev.paceline.cluster.TaskId;
 import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
@@ -45,7 +46,8 @@ class DatasetsOnDyingWorkersTest {
       }
 
       assertThat(examples.read().longValue()).isEqualTo(FATAL_PLACES.size() * 10L * 4);
-      assertThat(coordinator.schedule(() -> first.get().next().get(Dataset.VALUE).longValue()).fetch())
+      assertThat(
+              coordinator.schedule(() -> first.get().next().get(Dataset.VALUE).longValue()).fetch())
           .as("an old iterator starts again")
           .isZero();
     }

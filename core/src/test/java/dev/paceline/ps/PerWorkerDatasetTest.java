@@ -3,13 +3,14 @@ package dev.paceline.ps;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.awaitility.Awaitility.await;
-import dev.paceline.data.internal.Dropped;
+
 import dev.paceline.cluster.TaskId;
 import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.data.DatasetIterator;
 import dev.paceline.data.ElementSpec;
 import dev.paceline.data.Lazy;
+import dev.paceline.data.internal.Dropped;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InputFailedException;
 import dev.paceline.error.OutOfRangeException;
@@ -52,7 +53,8 @@ class PerWorkerDatasetTest {
   private void connect(int workers, int replicas) {
     EVENTS.clear();
     cluster = LocalCluster.workers(workers).parameterServers(1).start();
-    strategy = ParameterServerStrategy.builder(cluster.resolver()).replicasPerWorker(replicas).connect();
+    strategy =
+        ParameterServerStrategy.builder(cluster.resolver()).replicasPerWorker(replicas).connect();
     coordinator = strategy.coordinator();
   }
 
@@ -95,12 +97,18 @@ class PerWorkerDatasetTest {
     var second = dataset.iterator();
     assertThat(
             coordinator
-                .schedule(() -> Stream.of(first, second, hundreds).map(i -> values(i.get().next()).getFirst()).toList())
+                .schedule(
+                    () ->
+                        Stream.of(first, second, hundreds)
+                            .map(i -> values(i.get().next()).getFirst())
+                            .toList())
                 .fetch())
         .containsExactly(5L, 1L, 100L);
     assertThat(dataset.elementSpec().tensors())
         .isEqualTo(Map.of(Dataset.VALUE, new ElementSpec.Column(DType.INT64, Shape.of())));
-    assertThatThrownBy(first::get).as("on the coordinator").isInstanceOf(FailedPreconditionException.class);
+    assertThatThrownBy(first::get)
+        .as("on the coordinator")
+        .isInstanceOf(FailedPreconditionException.class);
   }
 
   @Test
@@ -118,7 +126,8 @@ class PerWorkerDatasetTest {
           .containsExactlyInAnyOrder(List.of(0L, 2L, 4L, 6L), List.of(1L, 3L, 5L, 7L));
     }
     assertThat(EVENTS)
-        .containsExactlyInAnyOrder("0 " + new InputContext(0, 2, 3, 3), "1 " + new InputContext(1, 2, 3, 3));
+        .containsExactlyInAnyOrder(
+            "0 " + new InputContext(0, 2, 3, 3), "1 " + new InputContext(1, 2, 3, 3));
   }
 
   @Test
@@ -126,7 +135,8 @@ class PerWorkerDatasetTest {
     connect(2, 1);
     Dataset fifty = Dataset.range(50);
 
-    assertThat(nextOnBoth(coordinator.perWorkerDataset(fifty.shuffle().batch(50)).iterator())).doesNotHaveDuplicates();
+    assertThat(nextOnBoth(coordinator.perWorkerDataset(fifty.shuffle().batch(50)).iterator()))
+        .doesNotHaveDuplicates();
     assertThat(nextOnBoth(coordinator.perWorkerDataset(fifty.shuffle(1).batch(50)).iterator()))
         .containsOnly(values(fifty.shuffle(1).batch(50).batchAt(0, 0)));
   }
@@ -146,9 +156,12 @@ class PerWorkerDatasetTest {
   void aDistributedDatasetSplitsBatchesAndOneFromAFunctionDealsThem() {
     connect(1, 3);
     ParameterServerStrategy captured = strategy;
-    var split = coordinator.perWorkerDataset(strategy.distribute(Dataset.range(1, 11).batch(6))).iterator();
+    var split =
+        coordinator.perWorkerDataset(strategy.distribute(Dataset.range(1, 11).batch(6))).iterator();
     var dealt =
-        coordinator.perWorkerDataset(strategy.distributeFromFunction(_ -> Dataset.range(1, 11).batch(1))).iterator();
+        coordinator
+            .perWorkerDataset(strategy.distributeFromFunction(_ -> Dataset.range(1, 11).batch(1)))
+            .iterator();
     Function<PerWorker<DatasetIterator<PerReplica<Batch>>>, List<List<Long>>> step =
         steps ->
             coordinator
@@ -159,7 +172,8 @@ class PerWorkerDatasetTest {
                     })
                 .fetch();
 
-    assertThat(step.apply(split)).containsExactly(List.of(1L, 2L), List.of(3L, 4L), List.of(5L, 6L));
+    assertThat(step.apply(split))
+        .containsExactly(List.of(1L, 2L), List.of(3L, 4L), List.of(5L, 6L));
     assertThat(step.apply(split)).containsExactly(List.of(7L), List.of(8L), List.of(9L, 10L));
     assertThat(step.apply(dealt)).containsExactly(List.of(1L), List.of(2L), List.of(3L));
   }
@@ -171,11 +185,17 @@ class PerWorkerDatasetTest {
     Map<String, PerWorker<?>> faulty =
         Map.of(
             "cannot create a variable",
-            coordinator.perWorkerDataset(_ -> Dataset.range(captured.variable("v", Tensor.scalar(1L)).read().longValue())).iterator(),
+            coordinator
+                .perWorkerDataset(
+                    _ ->
+                        Dataset.range(captured.variable("v", Tensor.scalar(1L)).read().longValue()))
+                .iterator(),
             "returned no dataset",
             coordinator.perWorkerDataset(_ -> null).iterator(),
             "cannot use the coordinator",
-            coordinator.perWorkerDataset(_ -> Dataset.range(captured.coordinator().appliedSteps("x"))).iterator(),
+            coordinator
+                .perWorkerDataset(_ -> Dataset.range(captured.coordinator().appliedSteps("x")))
+                .iterator(),
             "NumberFormatException",
             coordinator.perWorker(() -> Integer.valueOf("one")));
 
@@ -184,7 +204,9 @@ class PerWorkerDatasetTest {
           RemoteValue<Boolean> value = coordinator.schedule(() -> input.get() != null);
           for (Runnable asking : List.<Runnable>of(coordinator::join, value::fetch)) {
             assertThatThrownBy(asking::run)
-                .isInstanceOfSatisfying(InputFailedException.class, e -> assertThat(e.task()).contains(TaskId.worker(0)))
+                .isInstanceOfSatisfying(
+                    InputFailedException.class,
+                    e -> assertThat(e.task()).contains(TaskId.worker(0)))
                 .hasMessageContaining(reason);
           }
         });
@@ -201,7 +223,8 @@ class PerWorkerDatasetTest {
               EVENTS.add(own);
               return own;
             });
-    IntStream.range(0, 10).forEach(_ -> coordinator.schedule(() -> counter.get().incrementAndGet()));
+    IntStream.range(0, 10)
+        .forEach(_ -> coordinator.schedule(() -> counter.get().incrementAndGet()));
     coordinator.join();
 
     assertThat(EVENTS.size()).isBetween(1, 2);
@@ -223,9 +246,12 @@ class PerWorkerDatasetTest {
   }
 
   private RemoteValue<List<Long>> readThroughDroppedHandles() {
-    PerWorker<AutoCloseable> resource = coordinator.perWorker(() -> () -> EVENTS.add("resource closed"));
+    PerWorker<AutoCloseable> resource =
+        coordinator.perWorker(() -> () -> EVENTS.add("resource closed"));
     Batch seven = Batch.of(Dataset.VALUE, Tensor.range(7, 8));
-    Dataset sevens = Dataset.generate(() -> Stream.generate(() -> seven).onClose(() -> EVENTS.add("stream closed")));
+    Dataset sevens =
+        Dataset.generate(
+            () -> Stream.generate(() -> seven).onClose(() -> EVENTS.add("stream closed")));
     var batches = coordinator.perWorkerDataset(sevens.prefetch(2)).iterator();
     return coordinator.schedule(() -> resource.get() == null ? null : values(batches.get().next()));
   }

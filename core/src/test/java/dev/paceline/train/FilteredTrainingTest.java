@@ -2,6 +2,7 @@ package dev.paceline.train;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.data.Dataset;
 import dev.paceline.error.FailedPreconditionException;
@@ -36,7 +37,8 @@ class FilteredTrainingTest {
 
     FitResult result = trainer.fit(data, EPOCHS);
 
-    assertThat(List.of(result.steps(), result.examples())).containsExactly(EPOCHS * 14L, EPOCHS * 10L);
+    assertThat(List.of(result.steps(), result.examples()))
+        .containsExactly(EPOCHS * 14L, EPOCHS * 10L);
     Weights weights = trainer.weights();
     assertThat(weights.get("seen").toLongArray())
         .isEqualTo(LongStream.range(0, IDS).map(id -> isKept(id) ? EPOCHS : 0).toArray());
@@ -59,7 +61,8 @@ class FilteredTrainingTest {
 
   @Test
   void mirrored() {
-    List<Weights> weights = MirroredThreads.run(2, FilteredTrainingTest::trainsOnEachKeptExampleOnceAnEpoch);
+    List<Weights> weights =
+        MirroredThreads.run(2, FilteredTrainingTest::trainsOnEachKeptExampleOnceAnEpoch);
 
     assertThat(weights).containsOnly(weights.getFirst());
   }

@@ -1,9 +1,9 @@
 package dev.paceline.remote.internal;
 
-import java.util.ArrayList;
-import java.util.List;
 import com.google.protobuf.ByteString;
 import dev.paceline.error.FailedPreconditionException;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;

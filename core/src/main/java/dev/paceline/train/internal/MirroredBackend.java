@@ -143,10 +143,7 @@ final class MirroredBackend implements Backend {
               .loop()
               .clipByGlobalNorm(recipe.maxNorm())
               .onStep(this::report)
-              .describedAs(
-                  "a fit on %s with step seed %x"
-                      .formatted(
-                          plan.data(), recipe.seed()));
+              .describedAs("a fit on %s with step seed %x".formatted(plan.data(), recipe.seed()));
       recipe.optimizers().forEach((name, optimizer) -> loop.optimize(variable(name), optimizer));
       layout.state().keySet().forEach(name -> loop.average(variable(name)));
       return loop;

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.paceline.cluster.TaskId;
 import dev.paceline.strategy.Aggregation;
+import dev.paceline.strategy.InputContext;
 import dev.paceline.strategy.PerReplica;
 import dev.paceline.strategy.ReduceOp;
 import dev.paceline.strategy.ReplicaFunction;
@@ -56,6 +57,11 @@ final class ThreadWorker implements Strategy, Workers {
   @Override
   public Variable variable(String name, Supplier<Tensor> initializer, Aggregation aggregation) {
     return new LocalVariable(name, initializer.get(), aggregation);
+  }
+
+  @Override
+  public InputContext inputContext() {
+    return new InputContext(rank, table.length, replicas.perWorker(), replicas.count());
   }
 
   @Override

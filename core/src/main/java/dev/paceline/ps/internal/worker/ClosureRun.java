@@ -17,6 +17,7 @@ import dev.paceline.remote.internal.Payload;
 import dev.paceline.remote.internal.Resources;
 import dev.paceline.remote.internal.Thrown;
 import dev.paceline.remote.internal.wire.Fetch;
+import dev.paceline.strategy.InputContext;
 import dev.paceline.strategy.internal.Operation.Descend;
 import dev.paceline.strategy.internal.ReadCache;
 import dev.paceline.strategy.internal.Replica;
@@ -81,6 +82,10 @@ public final class ClosureRun implements VariableAccess {
   /** The run that this thread is executing, if any. */
   public static Optional<ClosureRun> find() {
     return CURRENT.isBound() ? Optional.of(CURRENT.get()) : Optional.empty();
+  }
+
+  public InputContext inputContext(int replicas) {
+    return job.inputContext(replicas);
   }
 
   /** Wraps the body of another thread, so that it takes part in this run. */

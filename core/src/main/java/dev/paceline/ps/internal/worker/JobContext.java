@@ -2,7 +2,6 @@ package dev.paceline.ps.internal.worker;
 
 import static java.util.Objects.requireNonNull;
 
-import dev.paceline.strategy.InputContext;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.InputFailedException;
@@ -16,6 +15,7 @@ import dev.paceline.remote.internal.Codec;
 import dev.paceline.remote.internal.Fetcher;
 import dev.paceline.remote.internal.Payload;
 import dev.paceline.remote.internal.wire.Fetch;
+import dev.paceline.strategy.InputContext;
 import java.time.Duration;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
