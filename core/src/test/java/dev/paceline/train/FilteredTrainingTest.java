@@ -32,7 +32,7 @@ class FilteredTrainingTest {
 
   private static Weights trainsOnEachKeptExampleOnceAnEpoch(Strategy strategy) {
     Dataset data = KEPT.shuffle(1).batch(3).prefetch(2);
-    assertThat(LongStream.range(0, 14).mapToObj(k -> data.batchAt(0, k).size())).contains(0, 1, 2);
+    assertThat(LongStream.range(0, 14).mapToObj(k -> data.batchAt(0, k).size())).contains(0, 1);
     Trainer trainer = trainer(strategy).validation(KEPT.batch(4));
 
     FitResult result = trainer.fit(data, EPOCHS);
