@@ -7,6 +7,7 @@ import dev.paceline.cluster.TfConfig;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.ps.ParameterServerStrategy;
+import dev.paceline.server.JoiningWorker;
 import dev.paceline.server.TaskServer;
 import dev.paceline.strategy.Strategy;
 import java.util.Optional;
@@ -58,7 +59,15 @@ public final class Paceline {
         throw new FailedPreconditionException(
             "an evaluator task takes no part in training: use Trainer's validation");
       }
-      TaskServer server = TaskServer.start(task, cluster.address(task));
+      Optional<JoiningWorker.Builder> dynamic = JoiningWorker.ifDynamic(cluster, task);
+      if (dynamic.isPresent()) {
+        try (JoiningWorker worker = dynamic.get().start()) {
+          LOG.info("Joining as {} on {}", task, worker.address());
+          worker.awaitJobEnd();
+        }
+        System.exit(0);
+      }
+      TaskServer server = TaskServer.builder(task, cluster.address(task)).cluster(cluster).start();
       LOG.info("Serving as {} on {}", task, server.address());
       if (!cluster.chief().equals(self)) {
         serveOneJob(server);

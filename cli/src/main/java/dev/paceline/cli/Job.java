@@ -9,6 +9,7 @@ import dev.paceline.launch.internal.Ports;
 import dev.paceline.launch.internal.Program;
 import dev.paceline.launch.internal.RestartPolicy;
 import dev.paceline.launch.internal.ServerMain;
+import dev.paceline.launch.internal.ServerSettings;
 import dev.paceline.launch.internal.Signal;
 import dev.paceline.launch.internal.Supervisor;
 import dev.paceline.rendezvous.internal.RendezvousServer;
@@ -81,7 +82,7 @@ final class Job {
   private Exit supervise(Program program) {
     // Servers are sent the program's classes, exactly as on other machines.
     Program server =
-        ServerMain.program(false)
+        ServerMain.program(false, ServerSettings.DEFAULTS)
             .withClassPath(Installation.library())
             .withJvmOptions(program.jvmOptions());
     try (var _ = Interruption.runs(this::interrupt);

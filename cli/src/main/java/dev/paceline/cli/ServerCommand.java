@@ -1,11 +1,13 @@
 package dev.paceline.cli;
 
 import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.PortRange;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.cluster.TfConfig;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.launch.internal.ServerMain;
+import dev.paceline.server.JoiningWorker;
 import dev.paceline.server.TaskServer;
 import java.util.Optional;
 import java.util.concurrent.Callable;
@@ -31,34 +33,75 @@ final class ServerCommand implements Callable<Integer> {
   @Nullable Address address;
 
   @Option(
+      names = "--join",
+      paramLabel = "HOST:PORT",
+      description = "Join the cluster of the task at this address, as a new worker.")
+  @Nullable Address contact;
+
+  @Option(
       names = "--link-ports",
       paramLabel = "FIRST-LAST",
       description = "The ports that links for bulk data may listen on (default: any).")
   PortRange linkPorts = PortRange.ANY;
+
+  @Option(names = "--devices", paramLabel = "N", description = "How many devices (default: 1).")
+  int devices = 1;
+
+  @Option(
+      names = "--memory-budget",
+      paramLabel = "BYTES",
+      description = "What each device may hold (default: its share of half the heap).")
+  @Nullable Long memoryBudget;
 
   @Option(names = "--exit-with-job", description = "Exit with 0 when the first job ends.")
   boolean exitWithJob;
 
   @Override
   public Integer call() throws InterruptedException {
-    TaskId self =
-        Optional.ofNullable(task)
-            .or(() -> TfConfig.fromEnvironment().task())
-            .orElseThrow(() -> missing("--task, such as worker:0"));
-    TaskServer server =
-        TaskServer.builder(self, address != null ? address : configuredAddress(self))
-            .linkPorts(linkPorts)
-            .start();
-    ServerMain.serve(self, server, exitWithJob);
+    if (contact != null) {
+      join(JoiningWorker.through(contact));
+    } else if (task != null && address != null) {
+      serve(task, address, ClusterSpec.empty());
+    } else {
+      serveAsConfigured(TfConfig.fromEnvironment());
+    }
     return 0;
   }
 
-  private static Address configuredAddress(TaskId self) {
-    TfConfig config = TfConfig.fromEnvironment();
-    if (config.cluster().isEmpty()) {
+  private void join(JoiningWorker.Builder options) throws InterruptedException {
+    Optional.ofNullable(task).ifPresent(options::task);
+    Optional.ofNullable(address).ifPresent(options::address);
+    try (JoiningWorker worker = options.serverOptions(this::withFlags).start()) {
+      ServerMain.serve(worker.task(), worker.address(), worker::awaitJobEnd, exitWithJob);
+    }
+  }
+
+  private void serveAsConfigured(TfConfig config) throws InterruptedException {
+    TaskId self =
+        Optional.ofNullable(task)
+            .or(config::task)
+            .orElseThrow(() -> missing("--task, such as worker:0"));
+    ClusterSpec cluster = config.cluster();
+    if (address == null && cluster.isEmpty()) {
       throw missing("--address, such as localhost:2222");
     }
-    return config.cluster().address(self);
+    Optional<JoiningWorker.Builder> dynamic = JoiningWorker.ifDynamic(cluster, self);
+    if (dynamic.isPresent()) {
+      join(dynamic.get());
+    } else {
+      serve(self, address != null ? address : cluster.address(self), cluster);
+    }
+  }
+
+  private void serve(TaskId self, Address own, ClusterSpec cluster) throws InterruptedException {
+    try (var server = withFlags(TaskServer.builder(self, own)).cluster(cluster).start()) {
+      ServerMain.serve(self, server.address(), server::awaitJobEnd, exitWithJob);
+    }
+  }
+
+  private TaskServer.Builder withFlags(TaskServer.Builder server) {
+    Optional.ofNullable(memoryBudget).ifPresent(server::memoryBudget);
+    return server.linkPorts(linkPorts).devices(devices);
   }
 
   private static InvalidArgumentException missing(String flag) {

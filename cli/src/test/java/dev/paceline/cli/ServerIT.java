@@ -6,7 +6,9 @@ import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.cluster.TfConfig;
+import dev.paceline.launch.LocalCluster;
 import dev.paceline.launch.internal.Ports;
+import dev.paceline.ps.ParameterServerStrategy;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Files;
@@ -60,6 +62,30 @@ class ServerIT {
         assertThat(ps.out).containsExactly("ps:0 is serving on " + cluster.address(TaskId.ps(0)));
         Command.awaitGone(helpers);
       }
+    }
+  }
+
+  @Test
+  void aWorkerJoinsThroughAServersAddressAndExitsWithTheJob() throws Exception {
+    try (LocalCluster cluster = LocalCluster.workers(0).parameterServers(1).start();
+        Command worker =
+            Command.start(
+                folder,
+                "server",
+                "--join",
+                cluster.resolver().cluster().address(TaskId.ps(0)),
+                "--devices",
+                2,
+                "--exit-with-job")) {
+      try (var strategy = ParameterServerStrategy.connect(cluster.resolver())) {
+        assertThat(strategy.coordinator().schedule(() -> ProcessHandle.current().pid()).fetch())
+            .isEqualTo(worker.handle().pid());
+        assertThat(strategy.session().devices(TaskId.worker(0))).hasSize(2);
+      }
+      assertThat(worker.exitsWith(0).out)
+          .singleElement()
+          .asString()
+          .startsWith("worker:0 is serving");
     }
   }
 

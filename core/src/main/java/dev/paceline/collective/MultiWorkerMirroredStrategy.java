@@ -134,7 +134,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy, Checkpointab
     checkOpen();
     if (group == null) {
       if (rollCall != null) {
-        rollCall.awaitAll(resolver.cluster().ranked());
+        rollCall.awaitAll(resolver.cluster());
       }
       group = CollectiveGroup.join(resolver, links);
       cleanUps.push(group::close);

@@ -1,6 +1,10 @@
 package dev.paceline.collective;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.collective.internal.OwnList;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.rendezvous.Snapshot;
@@ -41,13 +45,22 @@ final class RollCall {
   }
 
   /** Returns once all tasks have come to the first use of their fixed group. */
-  void awaitAll(List<TaskId> tasks) {
+  void awaitAll(ClusterSpec cluster) {
+    OwnList list = new OwnList(self, cluster);
+    lease.put(listKey(self), list.text().getBytes(UTF_8));
+    rendezvous.put(stateKey(self), JOINING);
+    try (lease) {
+      await(cluster.ranked(), list);
+    }
+  }
+
+  private void await(List<TaskId> tasks, OwnList list) {
     long start = System.nanoTime();
     Duration remindAt = REMINDER;
-    rendezvous.put(stateKey(self), JOINING);
-    lease.close();
     Snapshot now = rendezvous.read(prefix);
-    for (List<TaskId> late = late(tasks, now); !late.isEmpty(); late = late(tasks, now)) {
+    for (List<TaskId> late = late(tasks, list, now);
+        !late.isEmpty();
+        late = late(tasks, list, now)) {
       Duration waited = Duration.ofNanos(System.nanoTime() - start);
       if (waited.compareTo(timeout) >= 0) {
         throw new UnavailableException(
@@ -61,8 +74,10 @@ final class RollCall {
     }
   }
 
-  private List<TaskId> late(List<TaskId> tasks, Snapshot now) {
+  private List<TaskId> late(List<TaskId> tasks, OwnList list, Snapshot now) {
     for (TaskId task : tasks) {
+      now.get(listKey(task))
+          .ifPresent(its -> list.requireSharedBy(task, new String(its.value(), UTF_8)));
       long death = deadSince(task, now);
       if (death != Rendezvous.ABSENT && death != deadSince(task, atStart)) {
         throw new UnavailableException(task + " ended before it joined the group", task, null);
@@ -84,6 +99,10 @@ final class RollCall {
 
   private String aliveKey(TaskId task) {
     return prefix + "alive/" + task;
+  }
+
+  private String listKey(TaskId task) {
+    return prefix + "list/" + task;
   }
 
   private String stateKey(TaskId task) {

@@ -3,18 +3,22 @@ package dev.paceline.launch;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.launch.internal.ServerSettings;
 import dev.paceline.server.TaskServer;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Function;
 
 /** Servers in this JVM. They still talk through sockets. */
 final class InProcessServers implements Servers {
   private final ClusterSpec cluster;
+  private final Function<String, ServerSettings> settingsOfJob;
   private final Map<TaskId, TaskServer> running = new HashMap<>();
   private boolean closed;
 
-  InProcessServers(ClusterSpec cluster) {
+  InProcessServers(ClusterSpec cluster, Function<String, ServerSettings> settingsOfJob) {
+    this.settingsOfJob = settingsOfJob;
     this.cluster = cluster;
   }
 
@@ -37,7 +41,8 @@ final class InProcessServers implements Servers {
       throw new FailedPreconditionException("cannot start " + task + ": its cluster is closed");
     }
     kill(task);
-    running.put(task, TaskServer.start(task, cluster.address(task)));
+    TaskServer.Builder server = TaskServer.builder(task, cluster.address(task)).cluster(cluster);
+    running.put(task, settingsOfJob.apply(task.job()).applyTo(server).start());
   }
 
   @Override

@@ -12,6 +12,7 @@ import dev.paceline.launch.internal.Ports;
 import dev.paceline.launch.internal.Program;
 import dev.paceline.launch.internal.RestartPolicy;
 import dev.paceline.launch.internal.ServerMain;
+import dev.paceline.launch.internal.ServerSettings;
 import dev.paceline.launch.internal.Signal;
 import dev.paceline.launch.internal.Supervisor;
 import java.nio.file.Path;
@@ -21,6 +22,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.OptionalInt;
+import java.util.OptionalLong;
 import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 import java.util.function.Function;
@@ -171,6 +173,8 @@ public final class LocalCluster implements AutoCloseable {
     private int parameterServers;
     private final List<String> jvmOptions = new ArrayList<>();
     private final Map<String, String> environment = new HashMap<>();
+    private final Map<String, ServerSettings> settings = new HashMap<>();
+    private final Map<String, List<String>> jvmOptionsOfJob = new HashMap<>();
     private List<Path> classPath = Program.ownClassPath();
     private RestartPolicy restarts = RestartPolicy.never();
     private Consumer<OutputLine> output = OutputLine::echo;
@@ -184,6 +188,18 @@ public final class LocalCluster implements AutoCloseable {
     /** Adds this many parameter servers. */
     public Builder parameterServers(int count) {
       parameterServers = checkCount("parameter servers", count);
+      return this;
+    }
+
+    /** Gives each task of a job, {@code worker} or {@code ps}, this many devices. */
+    public Builder devices(String job, int count) {
+      settings.put(job, new ServerSettings(count, settingsOf(job).memoryBudget()));
+      return this;
+    }
+
+    /** Lets each device of a job hold this many bytes. */
+    public Builder memoryBudget(String job, long bytes) {
+      settings.put(job, new ServerSettings(settingsOf(job).devices(), OptionalLong.of(bytes)));
       return this;
     }
 
@@ -206,6 +222,14 @@ public final class LocalCluster implements AutoCloseable {
     public Builder jvmOptions(String... options) {
       jvmOptions.addAll(List.of(options));
       return forProcesses("jvmOptions");
+    }
+
+    /** Adds options to the JVMs of one job. They follow those for all jobs, and override them. */
+    public Builder jvmOptionsFor(String job, String... options) {
+      jvmOptionsOfJob
+          .computeIfAbsent(checkJob(job), _ -> new ArrayList<>())
+          .addAll(List.of(options));
+      return forProcesses("jvmOptionsFor");
     }
 
     /**
@@ -237,17 +261,24 @@ public final class LocalCluster implements AutoCloseable {
       if (processOption != null) {
         throw needsProcesses(processOption);
       }
-      return start(InProcessServers::new);
+      Map<String, ServerSettings> chosen = Map.copyOf(settings);
+      return start(
+          cluster ->
+              new InProcessServers(
+                  cluster, job -> chosen.getOrDefault(job, ServerSettings.DEFAULTS)));
     }
 
     /** Starts a JVM for each server, and returns once all are serving. */
     public LocalCluster startProcesses() {
-      Program program =
-          ServerMain.program(exitWithJob)
-              .withClassPath(classPath)
-              .withJvmOptions(jvmOptions)
-              .withEnvironment(environment);
-      return start(cluster -> new ServerProcesses(cluster, program, restarts, output));
+      return start(cluster -> new ServerProcesses(cluster, this::program, restarts, output));
+    }
+
+    private Program program(String job) {
+      return ServerMain.program(exitWithJob, settingsOf(job))
+          .withClassPath(classPath)
+          .withJvmOptions(jvmOptions)
+          .withJvmOptions(jvmOptionsOfJob.getOrDefault(job, List.of()))
+          .withEnvironment(environment);
     }
 
     private LocalCluster start(Function<ClusterSpec, Servers> hosting) {
@@ -274,6 +305,18 @@ public final class LocalCluster implements AutoCloseable {
     private Builder forProcesses(String option) {
       processOption = option;
       return this;
+    }
+
+    private ServerSettings settingsOf(String job) {
+      return settings.getOrDefault(checkJob(job), ServerSettings.DEFAULTS);
+    }
+
+    private static String checkJob(String job) {
+      if (!job.equals(TaskId.WORKER) && !job.equals(TaskId.PS)) {
+        throw new InvalidArgumentException(
+            "a local cluster has the jobs 'worker' and 'ps', and no '" + job + "'");
+      }
+      return job;
     }
 
     private static int checkCount(String what, int count) {

@@ -19,13 +19,14 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
+import java.util.function.Function;
 
 /** Servers in child JVMs, and which of them are serving. */
 final class ServerProcesses implements Servers, Supervisor.Listener {
   private static final Duration START_LIMIT = Duration.ofMinutes(2);
 
   private final ClusterSpec cluster;
-  private final Program program;
+  private final Function<String, Program> programOfJob;
   private final Consumer<OutputLine> output;
   private final Supervisor supervisor;
 
@@ -34,9 +35,12 @@ final class ServerProcesses implements Servers, Supervisor.Listener {
   private final Map<TaskId, Exit> ended = new HashMap<>();
 
   ServerProcesses(
-      ClusterSpec cluster, Program program, RestartPolicy policy, Consumer<OutputLine> output) {
+      ClusterSpec cluster,
+      Function<String, Program> programOfJob,
+      RestartPolicy policy,
+      Consumer<OutputLine> output) {
     this.cluster = cluster;
-    this.program = program;
+    this.programOfJob = programOfJob;
     this.output = output;
     // The program that drives the cluster needs a share of the processors too.
     this.supervisor = new Supervisor(cluster.tasks().size() + 1, policy, this);
@@ -48,7 +52,8 @@ final class ServerProcesses implements Servers, Supervisor.Listener {
 
   @Override
   public void start(List<TaskId> tasks) {
-    tasks.forEach(task -> supervisor.start(task, program.placedAt(cluster, task)));
+    tasks.forEach(
+        task -> supervisor.start(task, programOfJob.apply(task.job()).placedAt(cluster, task)));
     tasks.forEach(this::awaitServing);
   }
 

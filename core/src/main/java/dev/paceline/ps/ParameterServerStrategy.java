@@ -302,11 +302,18 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
               .map(
                   chief ->
                       Endpoint.start(
-                          Incarnation.start(chief), cluster.address(chief), credentials, List.of()))
+                          Incarnation.start(chief),
+                          cluster.address(chief),
+                          cluster,
+                          credentials,
+                          List.of()))
               .orElse(null);
       try {
         return new ParameterServerStrategy(
-            replicasPerWorker, partitioner, endpoint, new Coordinator(cluster, settings));
+            replicasPerWorker,
+            partitioner,
+            endpoint,
+            new Coordinator(cluster, resolver.task(), settings));
       } catch (RuntimeException e) {
         if (endpoint != null) {
           endpoint.close();

@@ -1,6 +1,7 @@
 package dev.paceline.server;
 
 import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.PortRange;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
@@ -49,6 +50,10 @@ public final class TaskServer implements AutoCloseable {
     return endpoint.address();
   }
 
+  Incarnation incarnation() {
+    return endpoint.self();
+  }
+
   /** Waits until a coordinator closes its job here. Each call stands for one more job. */
   public void awaitJobEnd() {
     try {
@@ -73,6 +78,7 @@ public final class TaskServer implements AutoCloseable {
     private final TaskId task;
     private final Address address;
     private Credentials credentials = Credentials.fromEnvironment();
+    private ClusterSpec cluster = ClusterSpec.empty();
     private PortRange linkPorts = PortRange.ANY;
     private int devices = 1;
     private OptionalLong memoryBudget = OptionalLong.empty();
@@ -116,9 +122,21 @@ public final class TaskServer implements AutoCloseable {
       return this;
     }
 
+    /**
+     * The cluster that it was placed in. It tells that to workers that join through it, and a chief
+     * whose own list differs refuses to start. Without one, it learns its coordinator's.
+     */
+    public Builder cluster(ClusterSpec cluster) {
+      this.cluster = cluster;
+      return this;
+    }
+
     public TaskServer start() {
+      return start(new Semaphore(0));
+    }
+
+    TaskServer start(Semaphore jobsEnded) {
       Incarnation self = Incarnation.start(task);
-      Semaphore jobsEnded = new Semaphore(0);
       CodeHost code = new CodeHost(Home.folder().resolve("jars"));
       long budget = memoryBudget.orElse(Runtime.getRuntime().maxMemory() / 2 / devices);
       SessionService sessions =
@@ -139,7 +157,7 @@ public final class TaskServer implements AutoCloseable {
       }
       try {
         return new TaskServer(
-            Endpoint.start(self, address, credentials, services), closers, jobsEnded);
+            Endpoint.start(self, address, cluster, credentials, services), closers, jobsEnded);
       } catch (RuntimeException e) {
         closers.forEach(Runnable::run);
         throw e;

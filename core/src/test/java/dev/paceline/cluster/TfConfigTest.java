@@ -24,7 +24,8 @@ class TfConfigTest {
             """
             {'cluster': {'chief': ['a:1'], 'worker': ['b:1', '[2001:db8::1]:2'], 'ps': ['c:1']},
              'task': {'type': 'worker', 'index': '1', 'trial': '7'}, 'rpc_layer': 'grpc',
-             'session_master': '', 'environment': 'cloud', 'service': {'x': [1.5, true]}}
+             'session_master': '', 'environment': 'cloud', 'model_dir': 'm',
+             'eval_session_master': '', 'service': {'x': [1.5, true]}}
             """);
 
     assertThat(config.task()).contains(TaskId.worker(1));
@@ -44,6 +45,9 @@ class TfConfigTest {
           'cluster': {'worker': {'10': 'a:1', '2': 'b:1'}}   | worker    | 2 | worker:2    | {worker:2=b:1, worker:10=a:1}
           'cluster': {'worker': ['a:1']}                     | evaluator | 0 | evaluator:0 | {worker:0=a:1}
           'cluster': {'worker': {'3': 'a:1'}, 'ps': null}    | worker    | 3 | worker:3    | {worker:3=a:1}
+          'cluster': {'ps': ['a:1'], 'evaluator': ['b:1']}   | evaluator | 0 | evaluator:0 | {evaluator:0=b:1, ps:0=a:1}
+          'cluster': {'worker': ['j-worker-0.ns.svc:2222']}  | worker    | 0 | worker:0    | {worker:0=j-worker-0.ns.svc:2222}
+          'sparseCluster': {'worker': {'3': 'a:1'}, 'ps': ['b:1']} | worker | 3 | worker:3 | {ps:0=b:1, worker:3=a:1}
           'sparseCluster': {'worker': {}, 'ps': ['a:1']}     | ps        | 2 | ps:2        | {ps:2=a:1}
           'cluster': {'worker': {}, 'ps': ['a:1']}           | ps        | 1 | ps:1        | {ps:1=a:1}
           """)

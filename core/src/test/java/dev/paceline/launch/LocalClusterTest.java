@@ -9,8 +9,12 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NotFoundException;
+import dev.paceline.error.ResourceExhaustedException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.ps.ParameterServerStrategy;
+import dev.paceline.remote.Device;
+import dev.paceline.remote.Session;
+import dev.paceline.tensor.Tensor;
 import dev.paceline.testing.Processes;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Incarnation;
@@ -18,6 +22,7 @@ import dev.paceline.transport.internal.Peer;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.time.Duration;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -79,6 +84,9 @@ class LocalClusterTest {
         LocalCluster.workers(1)
             .parameterServers(1)
             .jvmOptions("-Dcolour=red")
+            .jvmOptionsFor(TaskId.PS, "-Dcolour=blue")
+            .devices(TaskId.PS, 2)
+            .memoryBudget(TaskId.PS, 1000)
             .environment("SHAPE", "round")
             .exitWithJob()
             .startProcesses()) {
@@ -88,11 +96,38 @@ class LocalClusterTest {
                 .coordinator()
                 .schedule(() -> System.getProperty("colour") + " " + System.getenv("SHAPE"));
         assertThat(seen.fetch()).isEqualTo("red round");
+        Device second = strategy.session().device("/job:ps/device:CPU:1");
+        assertThat(second.submit(() -> System.getProperty("colour")).fetch()).isEqualTo("blue");
+        assertThatThrownBy(() -> second.submit(() -> Tensor.ones(1000)).fetch())
+            .isInstanceOf(ResourceExhaustedException.class);
         assertThat(cluster.exitCode(WORKER)).isEmpty();
       }
 
       assertThat(cluster.awaitExit(WORKER, LIMIT)).isZero();
       assertThat(cluster.awaitExit(TaskId.ps(0), LIMIT)).isZero();
+    }
+  }
+
+  @Test
+  void eachJobInThisProcessHasItsSettingsAndTasksStopOneByOneOrAllAtOnce() {
+    try (var cluster =
+            LocalCluster.workers(3)
+                .parameterServers(2)
+                .devices(TaskId.WORKER, 4)
+                .memoryBudget(TaskId.PS, 1000)
+                .start();
+        var session = Session.connect(cluster.resolver())) {
+      List<TaskId> tasks = cluster.resolver().cluster().tasks();
+      cluster.restart(WORKER);
+      assertThat(tasks).map(task -> session.devices(task).size()).containsExactly(1, 1, 4, 4, 4);
+      session.device(WORKER).submit(() -> Tensor.ones(1000)).fetch();
+      assertThatThrownBy(() -> session.device(TaskId.ps(1)).submit(() -> Tensor.ones(1000)).fetch())
+          .isInstanceOf(ResourceExhaustedException.class);
+
+      cluster.kill(TaskId.ps(1));
+      assertThat(tasks).map(session::checkAlive).containsExactly(true, false, true, true, true);
+      cluster.close();
+      assertThat(tasks).noneMatch(session::checkAlive);
     }
   }
 
@@ -109,6 +144,8 @@ class LocalClusterTest {
     assertThatThrownBy(LocalCluster.workers(0)::start).isInstanceOf(InvalidArgumentException.class);
     assertThatThrownBy(LocalCluster.workers(1).exitWithJob()::start)
         .hasMessageContaining("exitWithJob needs startProcesses()");
+    assertThatThrownBy(() -> LocalCluster.workers(1).devices("workers", 2))
+        .hasMessageContaining("no 'workers'");
     try (var cluster = LocalCluster.workers(1).start()) {
       assertThatThrownBy(() -> cluster.freeze(WORKER))
           .hasMessageContaining("freeze needs startProcesses()");

@@ -87,6 +87,7 @@ public final class FixedGroup implements AutoCloseable {
     private final CollectiveOptions options;
     private final Mesh mesh;
     private final List<TaskId> tasks;
+    private final OwnList list;
     private final int rank;
     private final long deadline;
 
@@ -95,6 +96,7 @@ public final class FixedGroup implements AutoCloseable {
       this.options = options;
       this.mesh = mesh;
       this.tasks = resolver.cluster().ranked();
+      this.list = new OwnList(mesh.self().task(), resolver.cluster());
       this.rank = tasks.indexOf(mesh.self().task());
       this.deadline = System.nanoTime() + options.joinTimeout().toNanos();
     }
@@ -177,7 +179,12 @@ public final class FixedGroup implements AutoCloseable {
       return Duration.ofNanos(Math.max(0, deadline - System.nanoTime()));
     }
 
-    private static List<TaskId> missing(Snapshot snapshot, List<TaskId> wanted) {
+    private List<TaskId> missing(Snapshot snapshot, List<TaskId> wanted) {
+      for (TaskId task : wanted) {
+        snapshot
+            .get(key(task))
+            .ifPresent(entry -> list.requireSharedBy(task, fields(entry.value())[2]));
+      }
       return wanted.stream().filter(task -> snapshot.get(key(task)).isEmpty()).toList();
     }
 
@@ -185,12 +192,16 @@ public final class FixedGroup implements AutoCloseable {
       return PREFIX + task;
     }
 
-    private static byte[] encode(Member member) {
-      return (member.incarnation() + " " + member.address()).getBytes(UTF_8);
+    private byte[] encode(Member member) {
+      return (member.incarnation() + " " + member.address() + " " + list.text()).getBytes(UTF_8);
+    }
+
+    private static String[] fields(byte[] entry) {
+      return new String(entry, UTF_8).split(" ", 3);
     }
 
     private static Member decode(TaskId task, byte[] entry) {
-      String[] fields = new String(entry, UTF_8).split(" ", 2);
+      String[] fields = fields(entry);
       return new Member(task, Long.parseLong(fields[0]), Address.parse(fields[1]));
     }
   }

@@ -1,22 +1,25 @@
 package dev.paceline.launch.internal;
 
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.cluster.TfConfig;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.server.TaskServer;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
+import java.util.stream.Stream;
 
 /** A generic task server as a program, placed by TF_CONFIG. */
 public final class ServerMain {
-  private static final String EXIT_WITH_JOB = "--exit-with-job";
-
   private ServerMain() {}
 
   /** This program, on this JVM's class path. */
-  public static Program program(boolean exitWithJob) {
-    String name = ServerMain.class.getName();
-    return exitWithJob ? Program.of(name, EXIT_WITH_JOB) : Program.of(name);
+  public static Program program(boolean exitWithJob, ServerSettings settings) {
+    return Program.of(
+        ServerMain.class.getName(),
+        Stream.concat(Stream.of("" + exitWithJob), settings.arguments().stream())
+            .toArray(String[]::new));
   }
 
   /** Whether this is the line with which a server says that it takes calls. */
@@ -28,24 +31,24 @@ public final class ServerMain {
     TfConfig config = TfConfig.fromEnvironment();
     TaskId task =
         config.task().orElseThrow(() -> new InvalidArgumentException("TF_CONFIG names no task"));
-    serve(
-        task,
-        TaskServer.start(task, config.cluster().address(task)),
-        List.of(args).contains(EXIT_WITH_JOB));
+    ClusterSpec cluster = config.cluster();
+    ServerSettings settings = ServerSettings.parse(List.of(args).subList(1, args.length));
+    TaskServer.Builder options = TaskServer.builder(task, cluster.address(task)).cluster(cluster);
+    try (TaskServer server = settings.applyTo(options).start()) {
+      serve(task, server.address(), server::awaitJobEnd, Boolean.parseBoolean(args[0]));
+    }
     // Functions that the job sent may have left threads running.
     System.exit(0);
   }
 
-  /** Announces a started server, and keeps it until its first job ends or else for good. */
-  public static void serve(TaskId task, TaskServer server, boolean exitWithJob)
+  /** Announces a started server, and waits until its first job ends or else for good. */
+  public static void serve(TaskId task, Address address, Runnable awaitJobEnd, boolean exitWithJob)
       throws InterruptedException {
-    try (server) {
-      System.out.println(announcement(task) + server.address());
-      if (exitWithJob) {
-        server.awaitJobEnd();
-      } else {
-        new CountDownLatch(1).await();
-      }
+    System.out.println(announcement(task) + address);
+    if (exitWithJob) {
+      awaitJobEnd.run();
+    } else {
+      new CountDownLatch(1).await();
     }
   }
 

@@ -1,6 +1,7 @@
 package dev.paceline.ps.internal.coordinator;
 
 import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
 import dev.paceline.ps.RemoteValue;
 import dev.paceline.ps.internal.client.DirectAccess;
 import dev.paceline.ps.internal.protocol.Closure;
@@ -9,8 +10,11 @@ import dev.paceline.remote.Session;
 import dev.paceline.remote.internal.Shipments;
 import dev.paceline.remote.internal.session.Client;
 import dev.paceline.strategy.StepId;
+import dev.paceline.transport.internal.Directory;
 import dev.paceline.transport.internal.Peer;
+import java.util.Optional;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Assembles a running coordinator from its parts, and owns their threads. */
@@ -21,13 +25,21 @@ public final class Coordinator implements AutoCloseable {
   private final Dispatcher dispatcher;
   private final Session session;
   private final Roster roster;
+  private final Threads admissions = new Threads();
   private final Threads settler;
   private final Threads ticker;
   private final AtomicBoolean closed = new AtomicBoolean();
 
-  public Coordinator(ClusterSpec cluster, Settings settings) {
+  public Coordinator(ClusterSpec cluster, Optional<TaskId> self, Settings settings) {
     this.settings = settings;
-    this.job = Job.takeOver(cluster, settings);
+    Consumer<Peer> firstMeeting =
+        task -> {
+          ClusterSpec its = Directory.introduce(task, cluster);
+          // A client from outside may well drive just a part of a cluster.
+          self.ifPresent(
+              own -> Directory.requireSame(own, cluster, task.incarnation().task(), its));
+        };
+    this.job = Job.takeOver(cluster, settings, firstMeeting);
     this.shipments = new Shipments(job.catalog()::bind);
     this.dispatcher = new Dispatcher(job, settings);
     job.onServerLoss(loss -> dispatcher.tell(scheduler -> scheduler.halt(loss)));
@@ -38,7 +50,11 @@ public final class Coordinator implements AutoCloseable {
             settings.heartbeatTimeout(),
             job.catalog()::bind,
             new DirectAccess.OnTask(job.info()));
-    this.roster = new Roster(cluster, settings, dispatcher, this::stream, session);
+    this.roster = new Roster(cluster, settings, dispatcher, this::stream, firstMeeting);
+    roster.follow(session::update);
+    for (Peer server : job.peers()) {
+      admissions.start("admissions-" + server.incarnation().task(), new Admissions(server, roster));
+    }
     this.settler = new Threads().start("settler", new Settler(job, dispatcher, settings));
     this.ticker = new Threads().start("ticker", new Ticker(job, dispatcher, settings, roster));
   }
@@ -97,6 +113,7 @@ public final class Coordinator implements AutoCloseable {
     session.close();
     dispatcher.close(settings.cancelTimeout().plus(settings.heartbeatTimeout()));
     interrupted |= Thread.interrupted();
+    admissions.stop();
     settler.stop();
     roster.close(job.end());
     ticker.stop();

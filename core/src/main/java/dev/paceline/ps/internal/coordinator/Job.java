@@ -71,7 +71,7 @@ public final class Job {
   }
 
   /** Waits for every server, and makes this process their only coordinator. */
-  public static Job takeOver(ClusterSpec cluster, Settings settings) {
+  public static Job takeOver(ClusterSpec cluster, Settings settings, Consumer<Peer> firstMeeting) {
     JobInfo.Builder info =
         JobInfo.newBuilder()
             .setCancelTimeoutMillis(settings.cancelTimeout().toMillis())
@@ -81,6 +81,7 @@ public final class Job {
       for (TaskId task : cluster.tasks(TaskId.PS)) {
         Address address = cluster.address(task);
         peers.add(Peer.await(task, address, settings.credentials(), settings.taskTimeout()));
+        firstMeeting.accept(peers.getLast());
         Description description = describe(peers.getLast(), settings);
         info.setEpoch(Math.max(info.getEpoch(), description.getEpoch() + 1));
         info.addServers(
@@ -98,6 +99,10 @@ public final class Job {
 
   public Catalog catalog() {
     return catalog;
+  }
+
+  List<Peer> peers() {
+    return peers;
   }
 
   JobInfo info() {

@@ -13,6 +13,7 @@ import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -27,7 +28,9 @@ final class WorkerConnector {
   private final Settings settings;
   private final Dispatcher dispatcher;
   private final Function<Peer, WorkerStream> sessions;
+  private final Consumer<Peer> greeting;
   private final CountDownLatch jobEnded = new CountDownLatch(1);
+  private volatile long incarnation;
   private volatile @Nullable WorkerStream current;
   private volatile @Nullable PacelineException refusal;
 
@@ -36,16 +39,23 @@ final class WorkerConnector {
       Address address,
       Settings settings,
       Dispatcher dispatcher,
-      Function<Peer, WorkerStream> sessions) {
+      Function<Peer, WorkerStream> sessions,
+      Consumer<Peer> greeting) {
     this.task = task;
     this.address = address;
     this.settings = settings;
     this.dispatcher = dispatcher;
     this.sessions = sessions;
+    this.greeting = greeting;
   }
 
   TaskId task() {
     return task;
+  }
+
+  /** The process that last answered. */
+  long incarnation() {
+    return incarnation;
   }
 
   /** Why the last try failed, if waiting will not mend it: a wrong secret or release, say. */
@@ -69,8 +79,8 @@ final class WorkerConnector {
     }
   }
 
-  /** Returns when the job is over for this worker. */
-  void run(Duration startDelay) {
+  /** Returns when the job is over for this worker, or it has been away for its patience. */
+  void run(Duration startDelay, Duration patience) {
     try {
       var _ = jobEnded.await(startDelay.toNanos(), NANOSECONDS);
       Backoff backoff = backoff();
@@ -81,7 +91,7 @@ final class WorkerConnector {
           backoff = backoff();
           lastTry = hasJobEnded();
         }
-        if (lastTry) {
+        if (lastTry || backoff.waited().compareTo(patience) > 0) {
           return;
         }
         backoff.pause();
@@ -94,6 +104,8 @@ final class WorkerConnector {
   /** Returns false if the worker could not be reached. */
   private boolean serveOneSession() throws InterruptedException {
     try (Peer worker = Peer.connect(task, address, settings.credentials())) {
+      incarnation = worker.incarnation().id();
+      greeting.accept(worker);
       refusal = null;
       WorkerStream stream = sessions.apply(worker);
       worker.watch(settings.heartbeatTimeout(), stream.end()::complete);

@@ -1,0 +1,81 @@
+package dev.paceline.ps.internal.coordinator;
+
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.error.CancelledException;
+import dev.paceline.transport.internal.Backoff;
+import dev.paceline.transport.internal.Directory;
+import dev.paceline.transport.internal.Peer;
+import dev.paceline.transport.internal.Streams;
+import dev.paceline.transport.internal.wire.Applicant;
+import dev.paceline.transport.internal.wire.DirectoryGrpc;
+import dev.paceline.transport.internal.wire.Tasks;
+import io.grpc.stub.StreamObserver;
+import java.util.ArrayList;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.Semaphore;
+
+/** Keeps one parameter server told of the cluster, and lets in the workers that apply there. */
+final class Admissions implements Runnable {
+  private final Peer server;
+  private final Roster roster;
+  private final Semaphore news = new Semaphore(0);
+
+  /** A set, as the server presents an applicant again at each change that leaves it out. */
+  private final Set<Applicant> applicants = new LinkedHashSet<>();
+
+  private volatile boolean broken;
+
+  Admissions(Peer server, Roster roster) {
+    this.server = server;
+    this.roster = roster;
+    roster.follow(_ -> news.release());
+  }
+
+  @Override
+  public void run() {
+    Backoff backoff = new Backoff(server.incarnation().task() + ", to hear of new workers");
+    try {
+      while (true) {
+        leadUntilBroken();
+        backoff.pause();
+      }
+    } catch (InterruptedException | CancelledException _) {
+      // The coordinator is closing.
+    }
+  }
+
+  private void leadUntilBroken() throws InterruptedException {
+    broken = false;
+    StreamObserver<Tasks> stream =
+        DirectoryGrpc.newStub(server.channel()).lead(Streams.observer(this::heard, _ -> ended()));
+    ClusterSpec sent = ClusterSpec.empty();
+    while (!broken) {
+      takeApplicants().forEach(roster::admit);
+      ClusterSpec now = roster.cluster();
+      if (!now.equals(sent)) {
+        stream.onNext(Directory.encode(now));
+        sent = now;
+      }
+      news.acquire();
+      news.drainPermits();
+    }
+  }
+
+  private synchronized void heard(Applicant applicant) {
+    applicants.add(applicant);
+    news.release();
+  }
+
+  private void ended() {
+    broken = true;
+    news.release();
+  }
+
+  private synchronized List<Applicant> takeApplicants() {
+    List<Applicant> taken = new ArrayList<>(applicants);
+    applicants.clear();
+    return taken;
+  }
+}
