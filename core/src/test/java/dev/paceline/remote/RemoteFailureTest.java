@@ -1,5 +1,7 @@
 package dev.paceline.remote;
 
+import java.util.stream.Stream;
+
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.awaitility.Awaitility.await;
@@ -13,6 +15,9 @@ import dev.paceline.launch.LocalCluster;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.strategy.Variable;
 import dev.paceline.tensor.Tensor;
+import java.io.File;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
 import org.junit.jupiter.api.Test;
@@ -72,12 +77,12 @@ class RemoteFailureTest {
 
   @Test
   void aKilledOrFrozenWorkerFailsItsRefsAndHoldsUpNoWait() {
-    try (LocalCluster cluster = LocalCluster.workers(2).startProcesses();
+    try (LocalCluster cluster = LocalCluster.workers(2).classPath(withoutTests()).startProcesses();
         Session session =
             Session.builder().heartbeatTimeout(Duration.ofSeconds(4)).connect(cluster.resolver())) {
       Device first = session.device(FIRST);
       Device second = session.device(SECOND);
-      Ref<Tensor> held = second.call(() -> Tensor.ones(2));
+      Ref<Tensor> held = first.call(() -> second.call(() -> Tensor.ones(2))).fetch();
       Ref<Boolean> endless = second.submit(() -> new Gate().await());
       assertThat(first.call(x -> x, held).fetch()).isEqualTo(Tensor.ones(2));
 
@@ -129,6 +134,14 @@ class RemoteFailureTest {
                   assertThat(session.device(FIRST).memory().largest())
                       .containsExactly(new MemoryReport.Allocation("named", 4)));
     }
+  }
+
+  /** Servers on this class path have to fetch the functions' classes from the client. */
+  private static List<Path> withoutTests() {
+    List<Path> all = Stream.of(System.getProperty("java.class.path").split(File.pathSeparator)).map(Path::of).toList();
+    List<Path> kept = all.stream().filter(entry -> !Files.exists(entry.resolve("dev/paceline/remote/Gate.class"))).toList();
+    assertThat(kept).hasSizeLessThan(all.size());
+    return kept;
   }
 
   private static void assertLost(TaskId task, Runnable use) {

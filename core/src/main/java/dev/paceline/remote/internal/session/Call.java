@@ -11,7 +11,6 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
-import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /** One call, from the moment that it is made until its value is freed. */
@@ -31,10 +30,7 @@ final class Call {
   private final Route route;
   private final Place place;
   private final CompletableFuture<Boolean> outcome = new CompletableFuture<>();
-
-  /** The run itself, the ref, and each pending call or fetch that needs the value. */
-  private final AtomicInteger users = new AtomicInteger(2);
-
+  private final Users users;
   private final List<Call> needed = new ArrayList<>(2);
   private @Nullable Work work;
   private @Nullable Thread runner;
@@ -46,6 +42,7 @@ final class Call {
     this.session = session;
     this.route = route;
     this.place = new Place(device, route.stay(), session.caller().newId());
+    this.users = new Users(route, place.id());
     this.work = work;
     try {
       work.inputs().forEach(input -> input.retainInto(needed));
@@ -97,15 +94,12 @@ final class Call {
         : null;
   }
 
-  /** Returns false if the value has been given up already. */
-  boolean retain() {
-    return users.getAndUpdate(count -> count == 0 ? 0 : count + 1) > 0;
+  Users users() {
+    return users;
   }
 
   void release() {
-    if (users.decrementAndGet() == 0 && !outcome.isCompletedExceptionally()) {
-      route.release(place.id());
-    }
+    users.remove();
   }
 
   void cancel() {
@@ -145,7 +139,7 @@ final class Call {
       stop();
       needed.forEach(Call::release);
       needed.clear();
-      release();
+      users.runEnded(!outcome.isCompletedExceptionally());
     }
   }
 

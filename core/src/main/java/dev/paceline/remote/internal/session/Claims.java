@@ -8,27 +8,34 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /** Notices refs that have become unreachable, and gives their values up. Thread-safe. */
 final class Claims {
+  private static final int SLACK = 1 << 15;
+
+  /** Keeps the collections that a growing count of refs prompts to about 2% of the time. */
+  private static final int REST_PER_PAUSE = 50;
+
   private final ReferenceQueue<Object> dropped = new ReferenceQueue<>();
   private final Set<Claim> held = ConcurrentHashMap.newKeySet();
+  private int fewestSinceCollection;
+  private long restUntil = System.nanoTime();
 
   /** A ref's hold on the value of its call. */
   final class Claim extends PhantomReference<Object> {
-    private final Call call;
+    private final Users users;
 
-    private Claim(Object ref, Call call) {
+    private Claim(Object ref, Users users) {
       super(ref, dropped);
-      this.call = call;
+      this.users = users;
     }
 
     void drop() {
       if (held.remove(this)) {
-        call.release();
+        users.remove();
       }
     }
   }
 
-  Claim add(Object ref, Call call) {
-    Claim claim = new Claim(ref, call);
+  Claim add(Object ref, Users users) {
+    Claim claim = new Claim(ref, users);
     held.add(claim);
     return claim;
   }
@@ -37,11 +44,24 @@ final class Claims {
     for (Reference<?> next; (next = dropped.poll()) != null; ) {
       ((Claim) next).drop();
     }
+    if (isCollectionDue()) {
+      collect();
+    }
   }
 
-  /** For a device that is full: small refs to large values put no pressure on this heap. */
-  void collect() {
+  /** Finds all dropped refs now. They are small, so they put no pressure on this heap. */
+  synchronized void collect() {
+    long start = System.nanoTime();
     System.gc();
+    long end = System.nanoTime();
     held.stream().filter(claim -> claim.refersTo(null)).forEach(Claim::drop);
+    fewestSinceCollection = held.size();
+    restUntil = end + (end - start) * REST_PER_PAUSE;
+  }
+
+  /** A young collection misses claims that it promotes, and an old one may never come unasked. */
+  private synchronized boolean isCollectionDue() {
+    fewestSinceCollection = Math.min(fewestSinceCollection, held.size());
+    return held.size() > 2L * fewestSinceCollection + SLACK && System.nanoTime() - restUntil > 0;
   }
 }

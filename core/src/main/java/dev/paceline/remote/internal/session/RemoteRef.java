@@ -33,7 +33,7 @@ final class RemoteRef<T extends @Nullable Object> implements Ref<T>, Serializabl
     this.place = call.place();
     this.call = call;
     this.source = null;
-    this.claim = session.caller().claims().add(this, call);
+    this.claim = session.caller().claims().add(this, call.users());
   }
 
   RemoteRef(SessionView session, Place place, @Nullable RemoteRef<?> source) {
@@ -135,7 +135,7 @@ final class RemoteRef<T extends @Nullable Object> implements Ref<T>, Serializabl
   /** Keeps the value alive until the calls that this adds are released. */
   void retainInto(List<Call> kept) {
     try {
-      if (closed || (call != null && !call.retain())) {
+      if (closed || (call != null && !call.users().add())) {
         throw new FailedPreconditionException("the ref to " + this + " is closed");
       }
       if (call != null) {
