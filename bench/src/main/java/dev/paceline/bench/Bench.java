@@ -15,6 +15,7 @@ public final class Bench {
     SequencedMap<String, Runnable> workloads = new TreeMap<>();
     workloads.put("allreduce", AllReduce::run);
     workloads.put("closures", Closures::run);
+    workloads.put("dropped-refs", DroppedRefs::run);
     workloads.put("ps-mlp", PsMlp::run);
     workloads.put("read", Read::run);
     workloads.put("remote-op", RemoteOp::run);

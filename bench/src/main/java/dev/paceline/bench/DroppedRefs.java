@@ -1,10 +1,9 @@
 package dev.paceline.bench;
 
-import dev.paceline.remote.Device;
 import dev.paceline.launch.LocalCluster;
+import dev.paceline.remote.Device;
 import dev.paceline.remote.Session;
 import dev.paceline.tensor.Tensor;
-
 import java.lang.management.ManagementFactory;
 
 /**
@@ -40,5 +39,4 @@ final class DroppedRefs {
     System.gc();
     return ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed();
   }
-
 }

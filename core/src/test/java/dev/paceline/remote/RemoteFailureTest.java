@@ -1,7 +1,5 @@
 package dev.paceline.remote;
 
-import java.util.stream.Stream;
-
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.awaitility.Awaitility.await;
@@ -20,6 +18,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
@@ -138,8 +137,14 @@ class RemoteFailureTest {
 
   /** Servers on this class path have to fetch the functions' classes from the client. */
   private static List<Path> withoutTests() {
-    List<Path> all = Stream.of(System.getProperty("java.class.path").split(File.pathSeparator)).map(Path::of).toList();
-    List<Path> kept = all.stream().filter(entry -> !Files.exists(entry.resolve("dev/paceline/remote/Gate.class"))).toList();
+    List<Path> all =
+        Stream.of(System.getProperty("java.class.path").split(File.pathSeparator))
+            .map(Path::of)
+            .toList();
+    List<Path> kept =
+        all.stream()
+            .filter(entry -> !Files.exists(entry.resolve("dev/paceline/remote/Gate.class")))
+            .toList();
     assertThat(kept).hasSizeLessThan(all.size());
     return kept;
   }
