@@ -1,11 +1,14 @@
 package dev.paceline.data;
 
 import dev.paceline.data.internal.DataOrder;
+import dev.paceline.data.internal.Dropped;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.OutOfRangeException;
 import dev.paceline.tensor.Tensor;
 import java.io.Serializable;
+import java.lang.ref.Cleaner;
+import java.lang.ref.Reference;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
@@ -361,6 +364,7 @@ public final class Dataset implements Iterable<Batch>, Serializable {
    */
   public final class Reader implements AutoCloseable {
     private final Stage.Access access = stage.open(null);
+    private final Cleaner.Cleanable cleanable = Dropped.register(this, access::close);
     private volatile boolean closed;
 
     private Reader() {}
@@ -380,13 +384,17 @@ public final class Dataset implements Iterable<Batch>, Serializable {
       if (closed) {
         throw new FailedPreconditionException("this dataset reader is closed");
       }
-      return Shares.read(access, stage.extent(), request(epoch, index).shared(part, parts));
+      try {
+        return Shares.read(access, stage.extent(), request(epoch, index).shared(part, parts));
+      } finally {
+        Reference.reachabilityFence(this);
+      }
     }
 
     @Override
     public void close() {
       closed = true;
-      access.close();
+      cleanable.clean();
     }
   }
 }

@@ -156,6 +156,14 @@ class DatasetTest {
   }
 
   @Test
+  void operationsBeforeAShuffleDoNotMakeItReadBlocksAgain() {
+    Dataset kept = splits(2000, 3003).map(batch -> batch).skip(3).shard(2, 1).filter(_ -> true);
+
+    assertThat(epoch(kept.shuffle(8, 10, 16).batch(32), 0)).hasSize(2500).doesNotHaveDuplicates();
+    assertThat(recordsRead.get()).isLessThan(5003L + 16 * 20);
+  }
+
+  @Test
   void aTrillionExamplesNeedNoIndex() {
     Dataset dataset = splits(1_000_000_000_000L).shuffle(3).batch(4);
     long last = dataset.batchesPerEpoch() - 1;

@@ -87,6 +87,14 @@ class PipelineThreadsTest {
   }
 
   @Test
+  void aDroppedReaderStopsItsThreads() {
+    assertThat(Dataset.range(4).map(this::noted, 4).batch(4).open().read(0, 0).size()).isEqualTo(4);
+
+    assertThat(threads).hasSize(4);
+    awaitAllFreed();
+  }
+
+  @Test
   void aDroppedLazyValueIsClosed() {
     AtomicBoolean closed = new AtomicBoolean();
     assertThat(Lazy.<AutoCloseable>of(() -> () -> closed.set(true)).get()).isNotNull();
