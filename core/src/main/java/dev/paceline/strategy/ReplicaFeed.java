@@ -49,8 +49,8 @@ final class ReplicaFeed implements DatasetIterator<PerReplica<Batch>> {
   }
 
   /** For workers whose data may end at different steps. All go on until the last has ended. */
-  static ReplicaFeed voting(DatasetIterator<Batch> batches, int piecesPerBatch, Strategy strategy) {
-    InputContext input = strategy.inputContext();
+  static ReplicaFeed voting(
+      DatasetIterator<Batch> batches, int piecesPerBatch, Strategy strategy, InputContext input) {
     return new ReplicaFeed(
         batches,
         piecesPerBatch,

@@ -16,6 +16,7 @@ import dev.paceline.error.InputFailedException;
 import dev.paceline.error.OutOfRangeException;
 import dev.paceline.launch.LocalCluster;
 import dev.paceline.ps.internal.worker.ClosureRun;
+import dev.paceline.strategy.InputContext;
 import dev.paceline.strategy.PerReplica;
 import dev.paceline.strategy.Variable;
 import dev.paceline.tensor.DType;
@@ -108,6 +109,37 @@ class PerWorkerDatasetTest {
     assertThatThrownBy(first::get)
         .as("on the coordinator")
         .isInstanceOf(FailedPreconditionException.class);
+  }
+
+  @Test
+  void aFunctionIsCalledOnceOnEachWorkerWithItsPlace() {
+    connect(2, 3);
+    PerWorkerDataset<Batch> dataset =
+        coordinator.perWorkerDataset(
+            input -> {
+              EVENTS.add(ClosureRun.current().worker().index() + " " + input);
+              return Dataset.range(8).shard(input.workerCount(), input.workerIndex()).batch(4);
+            });
+
+    for (int i = 0; i < 2; i++) {
+      assertThat(nextOnBoth(dataset.iterator()))
+          .containsExactlyInAnyOrder(List.of(0L, 2L, 4L, 6L), List.of(1L, 3L, 5L, 7L));
+    }
+    assertThat(EVENTS)
+        .containsExactlyInAnyOrder(
+            "0 " + new InputContext(0, 2, 3, 3), "1 " + new InputContext(1, 2, 3, 3));
+  }
+
+  @Test
+  void theWorkersThatAreLeftAreNumberedWithoutGaps() {
+    connect(2, 1);
+    nextOnBoth(coordinator.perWorkerDataset(Dataset.range(1)).iterator());
+    coordinator.removeWorker(TaskId.worker(0));
+    var places =
+        coordinator.perWorkerDataset(
+            input -> Dataset.range(input.workerIndex(), input.workerCount()).batch(9));
+
+    assertThat(next(places.iterator())).containsExactly(0L);
   }
 
   @Test

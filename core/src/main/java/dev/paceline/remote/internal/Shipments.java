@@ -1,6 +1,7 @@
 package dev.paceline.remote.internal;
 
 import com.google.protobuf.ByteString;
+import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.error.FailedPreconditionException;
 import java.util.ArrayList;
 import java.util.List;
@@ -12,6 +13,9 @@ import org.jspecify.annotations.Nullable;
 
 /** Packs functions for the tasks, keeps what they may ask for later, and unpacks their results. */
 public final class Shipments {
+  /** The resource that is not a supplier but the cluster, as it is when a task asks. */
+  public static final long CLUSTER = -1;
+
   private static final ScopedValue<List<Object>> KEPT = ScopedValue.newInstance();
 
   private final UnaryOperator<Object> bind;
@@ -54,6 +58,10 @@ public final class Shipments {
     long id = nextResource.getAndIncrement();
     resources.put(id, pack(supplier));
     return id;
+  }
+
+  public void publish(ClusterSpec cluster) {
+    resources.put(CLUSTER, Codec.encode(cluster));
   }
 
   public void removeResource(long id) {

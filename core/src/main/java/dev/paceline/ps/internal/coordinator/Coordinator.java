@@ -52,6 +52,7 @@ public final class Coordinator implements AutoCloseable {
             new DirectAccess.OnTask(job.info()));
     this.roster = new Roster(cluster, settings, dispatcher, this::stream, firstMeeting);
     roster.follow(session::update);
+    roster.follow(shipments::publish);
     for (Peer server : job.peers()) {
       admissions.start("admissions-" + server.incarnation().task(), new Admissions(server, roster));
     }

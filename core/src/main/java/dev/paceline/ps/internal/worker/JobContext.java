@@ -2,6 +2,7 @@ package dev.paceline.ps.internal.worker;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.InputFailedException;
@@ -14,9 +15,11 @@ import dev.paceline.remote.RemoteSupplier;
 import dev.paceline.remote.internal.Codec;
 import dev.paceline.remote.internal.Fetcher;
 import dev.paceline.remote.internal.Payload;
+import dev.paceline.remote.internal.Shipments;
 import dev.paceline.remote.internal.wire.Fetch;
 import dev.paceline.strategy.InputContext;
 import java.time.Duration;
+import java.util.List;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -43,8 +46,15 @@ final class JobContext {
     return servers;
   }
 
+  /** Asks the coordinator, since workers come and go. */
   InputContext inputContext(int replicas) {
-    return new InputContext(job.getWorkerIndex(), job.getWorkerCount(), replicas, replicas);
+    Payload cluster = fetch(Fetch.newBuilder().setResource(Shipments.CLUSTER));
+    List<TaskId> workers =
+        ((ClusterSpec) requireNonNull(decode(cluster, ClosureRun::current))).tasks(TaskId.WORKER);
+    if (!workers.contains(task())) {
+      throw new CancelledException(task() + " has been removed from the job");
+    }
+    return new InputContext(workers.indexOf(task()), workers.size(), replicas, replicas);
   }
 
   Duration cancelTimeout() {
