@@ -54,6 +54,11 @@ public record Address(String host, int port) implements Serializable {
     return isLocalhost() || literal(host).filter(InetAddress::isLoopbackAddress).isPresent();
   }
 
+  /** Whether the host is a name whose meaning can change: not a literal, nor {@code localhost}. */
+  public boolean needsLookUp() {
+    return !isLocalhost() && literal(host).isEmpty();
+  }
+
   /** One spelling for all the ways to write this address that need no look-up to tell. */
   public Address canonical() {
     if (isLocalhost()) {

@@ -1,46 +1,93 @@
 package dev.paceline.transport;
 
+import dev.paceline.cluster.Address;
+import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.transport.internal.Home;
 import java.nio.file.Path;
 import java.util.Map;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
 
 /**
- * What the tasks of a cluster share, to tell each other from strangers: a secret in a file that
- * only its owner can read. The file is made on first use. The secret never crosses a connection.
+ * Who may reach a task: what the tasks of a cluster share to tell each other from strangers, and
+ * the interface on which they listen.
  *
- * <p>Traffic is not encrypted, so addresses other than loopback are refused until {@link
- * #withoutEncryption()} says that the network is trusted.
+ * <p>On loopback a secret is enough. Other addresses need {@linkplain #ofTlsFolder mutual TLS},
+ * unless {@link #withoutEncryption()} says that the network is trusted.
  */
 public final class Credentials {
   private final Path secretFile;
+  private final @Nullable Path tlsFolder;
   private final boolean trustsNetwork;
+  private final @Nullable String bindHost;
 
-  private Credentials(Path secretFile, boolean trustsNetwork) {
+  private Credentials(
+      Path secretFile, @Nullable Path tlsFolder, boolean trustsNetwork, @Nullable String bindHost) {
     this.secretFile = secretFile.toAbsolutePath();
+    this.tlsFolder = tlsFolder;
     this.trustsNetwork = trustsNetwork;
+    this.bindHost = bindHost;
   }
 
-  /** Uses the secret in this file, on loopback. */
+  /** Uses the secret in this owner-only file, which is made on first use, on loopback. */
   public static Credentials ofSecretFile(Path file) {
-    return new Credentials(file, false);
+    return new Credentials(file, null, false, null);
+  }
+
+  /** Uses mutual TLS on every address, with a folder that {@code paceline credentials} made. */
+  public static Credentials ofTlsFolder(Path folder) {
+    return new Credentials(folder.resolve("secret"), folder.toAbsolutePath(), false, null);
   }
 
   /**
-   * Uses the file named by {@code PACELINE_SECRET_FILE}, else {@code secret} in {@code
-   * PACELINE_HOME}, which is {@code ~/.paceline} by default. {@code PACELINE_UNENCRYPTED=true} has
-   * the effect of {@link #withoutEncryption()}.
+   * Uses the TLS folder named by {@code PACELINE_CREDENTIALS}. Without one it uses the file named
+   * by {@code PACELINE_SECRET_FILE}, else {@code secret} in {@code PACELINE_HOME}, which is {@code
+   * ~/.paceline} by default. {@code PACELINE_UNENCRYPTED=true} has the effect of {@link
+   * #withoutEncryption()}, and {@code PACELINE_BIND} that of {@link #boundTo}.
    */
   public static Credentials fromEnvironment() {
-    Map<String, String> environment = System.getenv();
-    String file = environment.getOrDefault("PACELINE_SECRET_FILE", "");
-    return new Credentials(
-        file.isEmpty() ? Home.folder().resolve("secret") : Path.of(file),
-        Boolean.parseBoolean(environment.get("PACELINE_UNENCRYPTED")));
+    return from(System.getenv());
   }
 
-  /** Allows other hosts. Whoever can read or alter that traffic can run code on the cluster. */
+  static Credentials from(Map<String, String> environment) {
+    String folder = environment.getOrDefault("PACELINE_CREDENTIALS", "");
+    String file = environment.getOrDefault("PACELINE_SECRET_FILE", "");
+    Credentials credentials =
+        folder.isEmpty()
+            ? ofSecretFile(file.isEmpty() ? Home.folder().resolve("secret") : Path.of(file))
+            : ofTlsFolder(Path.of(folder));
+    if (Boolean.parseBoolean(environment.get("PACELINE_UNENCRYPTED"))) {
+      credentials = credentials.withoutEncryption();
+    }
+    String host = environment.getOrDefault("PACELINE_BIND", "");
+    try {
+      return host.isEmpty() ? credentials : credentials.boundTo(host);
+    } catch (InvalidArgumentException e) {
+      throw new InvalidArgumentException("PACELINE_BIND: " + e.getMessage(), e);
+    }
+  }
+
+  /**
+   * Allows other hosts without TLS. Whoever can read or alter that traffic can run code on the
+   * cluster.
+   *
+   * @throws InvalidArgumentException if these credentials use TLS
+   */
   public Credentials withoutEncryption() {
-    return new Credentials(secretFile, true);
+    if (tlsFolder != null) {
+      throw new InvalidArgumentException(
+          "TLS is both asked for and turned off: set one of PACELINE_CREDENTIALS and"
+              + " PACELINE_UNENCRYPTED");
+    }
+    return new Credentials(secretFile, null, true, bindHost);
+  }
+
+  /**
+   * Listens on this host, such as {@code 0.0.0.0} or {@code ::} for every interface. Peers still
+   * dial the task's address in the cluster, whose host is the default.
+   */
+  public Credentials boundTo(String host) {
+    return new Credentials(secretFile, tlsFolder, trustsNetwork, new Address(host, 0).host());
   }
 
   /** Where the secret is kept. */
@@ -48,8 +95,18 @@ public final class Credentials {
     return secretFile;
   }
 
-  /** Whether addresses other than loopback are allowed. */
+  /** Where the certificates are kept, if TLS is on. */
+  public Optional<Path> tlsFolder() {
+    return Optional.ofNullable(tlsFolder);
+  }
+
+  /** Whether addresses other than loopback are allowed without TLS. */
   public boolean trustsNetwork() {
     return trustsNetwork;
+  }
+
+  /** Where to listen, if not on the host that peers dial. */
+  public Optional<String> bindHost() {
+    return Optional.ofNullable(bindHost);
   }
 }

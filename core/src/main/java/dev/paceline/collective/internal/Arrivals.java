@@ -3,8 +3,7 @@ package dev.paceline.collective.internal;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import dev.paceline.collective.internal.wire.LinkHello;
-import dev.paceline.transport.internal.Links;
-import java.nio.channels.SocketChannel;
+import dev.paceline.transport.internal.Wire;
 import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.SequencedMap;
@@ -17,7 +16,7 @@ import org.jspecify.annotations.Nullable;
 final class Arrivals {
   private static final int CAPACITY = 4096;
 
-  record Arrival(LinkHello hello, SocketChannel socket, long nanos) {}
+  record Arrival(LinkHello hello, Wire wire, long nanos) {}
 
   private record Key(String group, String task, long incarnation) {}
 
@@ -29,20 +28,20 @@ final class Arrivals {
     this.shelfLife = shelfLife;
   }
 
-  synchronized void add(LinkHello hello, SocketChannel socket) {
+  synchronized void add(LinkHello hello, Wire wire) {
     if (closed) {
-      Links.closeQuietly(socket);
+      wire.close();
       return;
     }
     Key key = new Key(hello.getGroup(), hello.getFromTask(), hello.getFromIncarnation());
     long now = System.nanoTime();
-    Arrival replaced = waiting.putLast(key, new Arrival(hello, socket, now));
+    Arrival replaced = waiting.putLast(key, new Arrival(hello, wire, now));
     if (replaced != null) {
-      Links.closeQuietly(replaced.socket());
+      replaced.wire().close();
     }
     while (waiting.size() > CAPACITY
         || now - waiting.firstEntry().getValue().nanos() > shelfLife.toNanos()) {
-      Links.closeQuietly(waiting.pollFirstEntry().getValue().socket());
+      waiting.pollFirstEntry().getValue().wire().close();
     }
     notifyAll();
   }
@@ -60,7 +59,7 @@ final class Arrivals {
 
   synchronized void close() {
     closed = true;
-    waiting.values().forEach(arrival -> Links.closeQuietly(arrival.socket()));
+    waiting.values().forEach(arrival -> arrival.wire().close());
     waiting.clear();
   }
 }

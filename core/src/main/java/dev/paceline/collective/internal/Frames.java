@@ -1,33 +1,29 @@
 package dev.paceline.collective.internal;
 
 import com.google.protobuf.MessageLite;
-import java.io.DataInputStream;
+import dev.paceline.transport.internal.Wire;
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
 
-/** Short messages on a socket, each after its length in four bytes. */
+/** Short messages on a wire, each after its length in four bytes. */
 final class Frames {
   static final int MAX_BYTES = 8 << 10;
 
   private Frames() {}
 
-  static void write(SocketChannel socket, MessageLite message) throws IOException {
+  static void write(Wire wire, MessageLite message) throws IOException {
     byte[] bytes = message.toByteArray();
     ByteBuffer frame = ByteBuffer.allocate(Integer.BYTES + bytes.length);
-    socket.write(frame.putInt(bytes.length).put(bytes).flip());
+    wire.write(frame.putInt(bytes.length).put(bytes).flip());
     if (frame.hasRemaining()) {
       throw new IOException("the peer has stopped reading");
     }
   }
 
-  /** Reads one message, and nothing after it, from a blocking socket. */
-  static byte[] read(SocketChannel socket) throws IOException {
-    DataInputStream in = new DataInputStream(socket.socket().getInputStream());
-    byte[] bytes = new byte[checked(in.readInt())];
-    in.readFully(bytes);
-    return bytes;
+  /** Reads one message, and nothing after it, from a blocking wire. */
+  static byte[] read(Wire wire) throws IOException {
+    return wire.readFully(checked(ByteBuffer.wrap(wire.readFully(Integer.BYTES)).getInt()));
   }
 
   /** Takes a message from the buffer, if a whole one is there. */

@@ -9,9 +9,9 @@ import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.LinkListener;
-import dev.paceline.transport.internal.Links;
+import dev.paceline.transport.internal.Wire;
 import java.io.IOException;
-import java.nio.channels.SocketChannel;
+import java.time.Duration;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
@@ -28,7 +28,7 @@ import org.slf4j.LoggerFactory;
  */
 public final class Mesh implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(Mesh.class);
-  private static final int HELLO_TIMEOUT_MILLIS = 30_000;
+  private static final Duration HELLO_TIMEOUT = Duration.ofSeconds(30);
 
   private final TaskId task;
   private final long incarnation;
@@ -145,18 +145,18 @@ public final class Mesh implements AutoCloseable {
     return new CancelledException(task + " was closed while it was connecting a group");
   }
 
-  private void greet(SocketChannel socket) {
+  private void greet(Wire wire) {
     try {
-      socket.socket().setSoTimeout(HELLO_TIMEOUT_MILLIS);
-      LinkHello hello = LinkHello.parseFrom(Frames.read(socket));
-      socket.socket().setSoTimeout(0);
+      wire.timeOutReads(HELLO_TIMEOUT);
+      LinkHello hello = LinkHello.parseFrom(Frames.read(wire));
+      wire.liftTimeOut();
       if (hello.getToIncarnation() == incarnation) {
-        arrivals.add(hello, socket);
+        arrivals.add(hello, wire);
         return;
       }
     } catch (IOException e) {
       LOG.debug("A link to {} ended before it said hello", task, e);
     }
-    Links.closeQuietly(socket);
+    wire.close();
   }
 }

@@ -9,14 +9,15 @@ import dev.paceline.collective.internal.wire.LinkReady;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.transport.internal.Links;
+import dev.paceline.transport.internal.Wire;
 import java.io.EOFException;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.net.InetAddress;
+import java.net.Socket;
 import java.nio.ByteBuffer;
 import java.nio.channels.ClosedByInterruptException;
-import java.nio.channels.SocketChannel;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.concurrent.ThreadLocalRandom;
@@ -40,8 +41,8 @@ final class Pairing {
   private final boolean lower;
 
   // Written by the thread that runs this pairing, and read once that has ended.
-  private @Nullable SocketChannel dialled;
-  private @Nullable SocketChannel accepted;
+  private @Nullable Wire dialled;
+  private @Nullable Wire accepted;
   private @Nullable MemorySegment shared;
   private long beatMillis;
 
@@ -62,12 +63,12 @@ final class Pairing {
   /** Blocks until the pair is connected. Only an interrupt bounds the wait for a silent peer. */
   void run() throws InterruptedException {
     try {
-      SocketChannel out = Links.connect(peer.address(), mesh.credentials(), options.joinTimeout());
+      Wire out = Links.connect(peer.address(), mesh.credentials(), options.joinTimeout());
       dialled = out;
       LinkHello ours = hello(out);
       Frames.write(out, ours);
       Arrival arrival = awaitArrival(out);
-      accepted = arrival.socket();
+      accepted = arrival.wire();
       LinkHello theirs = arrival.hello();
       if (theirs.getRoster() != ours.getRoster()) {
         throw new FailedPreconditionException(
@@ -80,10 +81,10 @@ final class Pairing {
       if (ours.hasSharedMemoryToken() && theirs.hasSharedMemoryToken()) {
         Path folder = options.sharedMemoryFolder().orElseThrow();
         try (var file = new SharedFile(folder, (lower ? ours : theirs).getSharedMemoryToken())) {
-          settle(file, out, arrival.socket());
+          settle(file, out, arrival.wire());
         }
       } else {
-        settle(null, out, arrival.socket());
+        settle(null, out, arrival.wire());
       }
     } catch (IOException e) {
       throw new UnavailableException(
@@ -97,26 +98,26 @@ final class Pairing {
   /** Hands the control link to the watchdog, and returns the data link if this pair needs one. */
   @Nullable Link finish(Watchdog watchdog) throws IOException {
     watchdog.watch(peerRank, requireNonNull(lower ? dialled : accepted), beatMillis);
-    SocketChannel data = requireNonNull(lower ? accepted : dialled);
-    data.configureBlocking(false);
+    Wire data = requireNonNull(lower ? accepted : dialled);
+    data.socket().configureBlocking(false);
     if (!roster.isNeighbour(peerRank)) {
       return null;
     }
     return shared == null
         ? new TcpLink(peerRank, data, arena)
-        : new SharedMemoryLink(peerRank, data, shared, lower);
+        : new SharedMemoryLink(peerRank, data.socket(), shared, lower);
   }
 
   void close() {
     if (dialled != null) {
-      Links.closeQuietly(dialled);
+      dialled.close();
     }
     if (accepted != null) {
-      Links.closeQuietly(accepted);
+      accepted.close();
     }
   }
 
-  private LinkHello hello(SocketChannel out) {
+  private LinkHello hello(Wire out) {
     // Heartbeats also say who has begun a call, which must be known by the time that one times out.
     long shortestTimeout =
         Math.min(options.heartbeatTimeout().toMillis(), options.timeout().toMillis());
@@ -128,8 +129,9 @@ final class Pairing {
             .setToIncarnation(peer.incarnation())
             .setRoster(roster.fingerprint())
             .setHeartbeatMillis(Math.max(1, shortestTimeout / BEATS_IN_A_TIMEOUT));
-    InetAddress remote = out.socket().getInetAddress();
-    boolean sameHost = remote.isLoopbackAddress() || remote.equals(out.socket().getLocalAddress());
+    Socket socket = out.socket().socket();
+    InetAddress remote = socket.getInetAddress();
+    boolean sameHost = remote.isLoopbackAddress() || remote.equals(socket.getLocalAddress());
     if (sameHost && roster.isNeighbour(peerRank) && options.sharedMemoryFolder().isPresent()) {
       hello.setSharedMemoryToken(
           ThreadLocalRandom.current().nextLong() ^ roster.self().incarnation());
@@ -137,8 +139,8 @@ final class Pairing {
     return hello.build();
   }
 
-  private Arrival awaitArrival(SocketChannel out) throws IOException, InterruptedException {
-    out.configureBlocking(false);
+  private Arrival awaitArrival(Wire out) throws IOException, InterruptedException {
+    out.socket().configureBlocking(false);
     while (true) {
       Arrival arrival = mesh.arrivals().claim(roster.group(), peer, LIVENESS_CHECK);
       if (arrival != null) {
@@ -152,8 +154,7 @@ final class Pairing {
   }
 
   /** The lower rank makes the file and says so; the higher then maps it and says so. */
-  private void settle(@Nullable SharedFile file, SocketChannel out, SocketChannel in)
-      throws IOException {
+  private void settle(@Nullable SharedFile file, Wire out, Wire in) throws IOException {
     if (lower) {
       MemorySegment memory = map(file);
       sendReady(out, memory != null);
@@ -185,11 +186,11 @@ final class Pairing {
     }
   }
 
-  private static void sendReady(SocketChannel out, boolean sharedMemory) throws IOException {
+  private static void sendReady(Wire out, boolean sharedMemory) throws IOException {
     Frames.write(out, LinkReady.newBuilder().setSharedMemory(sharedMemory).build());
   }
 
-  private static boolean receiveReady(SocketChannel in) throws IOException {
+  private static boolean receiveReady(Wire in) throws IOException {
     return LinkReady.parseFrom(Frames.read(in)).getSharedMemory();
   }
 }

@@ -1,15 +1,15 @@
 package dev.paceline.collective.internal;
 
+import dev.paceline.transport.internal.Wire;
 import java.io.EOFException;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.channels.SelectionKey;
-import java.nio.channels.SocketChannel;
 
 /**
- * A link over a non-blocking socket. Native memory goes to the kernel as it is. Heap memory, small
+ * A link over a non-blocking {@link Wire}. Native memory goes to it as it is. Heap memory, small
  * messages and values that are to be reduced pass through two fixed buffers.
  */
 final class TcpLink extends Link {
@@ -21,6 +21,7 @@ final class TcpLink extends Link {
   /** Keeps a view within what a {@link ByteBuffer} can address. */
   private static final int MAX_DIRECT_BYTES = 1 << 30;
 
+  private final Wire wire;
   private final MemorySegment outbox;
   private final MemorySegment inbox;
 
@@ -30,8 +31,9 @@ final class TcpLink extends Link {
   /** The part of the inbox that has yet to be consumed. */
   private final ByteBuffer unread;
 
-  TcpLink(int peer, SocketChannel socket, Arena arena) {
-    super(peer, socket);
+  TcpLink(int peer, Wire wire, Arena arena) {
+    super(peer, wire.socket());
+    this.wire = wire;
     outbox = arena.allocate(BUFFER_BYTES, 64);
     inbox = arena.allocate(BUFFER_BYTES, 64);
     unsent = outbox.asByteBuffer().limit(0);
@@ -88,7 +90,7 @@ final class TcpLink extends Link {
 
   private int write(ByteBuffer bytes) {
     try {
-      return socket.write(bytes);
+      return wire.write(bytes);
     } catch (IOException e) {
       throw new Broken(peer, e);
     }
@@ -96,7 +98,7 @@ final class TcpLink extends Link {
 
   private int read(ByteBuffer target) {
     try {
-      int count = socket.read(target);
+      int count = wire.read(target);
       if (count < 0) {
         throw new EOFException("the peer closed the link");
       }

@@ -12,12 +12,12 @@ import dev.paceline.error.InternalException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.transport.internal.Links;
+import dev.paceline.transport.internal.Wire;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
-import java.nio.channels.SocketChannel;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -41,15 +41,15 @@ final class Watchdog {
 
   private static final class Peer {
     final TaskId task;
-    final SocketChannel socket;
+    final Wire wire;
     final ByteBuffer inbox = ByteBuffer.allocate(Frames.MAX_BYTES);
     long silentBeats;
     volatile long calls;
     volatile boolean left;
 
-    Peer(TaskId task, SocketChannel socket) {
+    Peer(TaskId task, Wire wire) {
       this.task = task;
-      this.socket = socket;
+      this.wire = wire;
     }
   }
 
@@ -76,9 +76,9 @@ final class Watchdog {
   }
 
   /** Adds a peer, before {@link #start}. */
-  void watch(int rank, SocketChannel socket, long wantedBeatMillis) throws IOException {
-    Peer peer = new Peer(roster.task(rank), socket);
-    socket.configureBlocking(false).register(selector, SelectionKey.OP_READ, peer);
+  void watch(int rank, Wire wire, long wantedBeatMillis) throws IOException {
+    Peer peer = new Peer(roster.task(rank), wire);
+    wire.socket().configureBlocking(false).register(selector, SelectionKey.OP_READ, peer);
     peers.add(peer);
     beatMillis = Math.min(beatMillis, wantedBeatMillis);
   }
@@ -148,7 +148,7 @@ final class Watchdog {
         ended = true;
         verdict = cause;
         tellAll(lastWord.build());
-        peers.forEach(peer -> Links.closeQuietly(peer.socket));
+        peers.forEach(peer -> peer.wire.close());
         Links.closeQuietly(selector);
       }
       first = verdict;
@@ -179,7 +179,7 @@ final class Watchdog {
   private synchronized void tellAll(GroupNotice notice) {
     for (Peer peer : peers) {
       try {
-        Frames.write(peer.socket, notice);
+        Frames.write(peer.wire, notice);
       } catch (IOException _) {
         // Reading tells more: the peer's last word may be waiting.
       }
@@ -188,6 +188,7 @@ final class Watchdog {
 
   private void run() {
     try {
+      peers.forEach(this::listenTo); // TLS may have read ahead while the pair was connecting.
       long nextBeat = System.nanoTime();
       while (!ended) {
         selector.select(Math.max(1, NANOSECONDS.toMillis(nextBeat - System.nanoTime())));
@@ -220,18 +221,26 @@ final class Watchdog {
 
   private void listenTo(Peer peer) {
     try {
-      if (peer.socket.read(peer.inbox) < 0) {
-        throw new EOFException("the control link ended");
+      while (!peer.left && hear(peer)) {
+        peer.silentBeats = 0;
       }
-      peer.silentBeats = 0;
-      peer.inbox.flip();
-      for (byte[] bytes = Frames.take(peer.inbox); bytes != null; bytes = Frames.take(peer.inbox)) {
-        heed(peer, GroupNotice.parseFrom(bytes));
-      }
-      peer.inbox.compact();
     } catch (IOException e) {
       fail(new UnavailableException(peer.task + " died, or its connection broke", peer.task, e));
     }
+  }
+
+  /** Heeds what one read brings, and returns whether that was anything. */
+  private boolean hear(Peer peer) throws IOException {
+    int count = peer.wire.read(peer.inbox);
+    if (count < 0) {
+      throw new EOFException("the control link ended");
+    }
+    peer.inbox.flip();
+    for (byte[] bytes = Frames.take(peer.inbox); bytes != null; bytes = Frames.take(peer.inbox)) {
+      heed(peer, GroupNotice.parseFrom(bytes));
+    }
+    peer.inbox.compact();
+    return count > 0;
   }
 
   private void heed(Peer peer, GroupNotice notice) {
@@ -242,7 +251,7 @@ final class Watchdog {
       fail(ErrorCode.valueOf(report.getCode()).exception(report.getMessage(), atFault, null));
     } else if (notice.hasGoodbye()) {
       peer.left = true;
-      Links.closeQuietly(peer.socket);
+      peer.wire.close();
       Peer earlier = firstToLeave;
       if (earlier == null || peer.calls < earlier.calls) {
         firstToLeave = peer;

@@ -9,13 +9,13 @@ import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.transport.Credentials;
 import io.grpc.BindableService;
+import io.grpc.InsecureServerCredentials;
 import io.grpc.Server;
 import io.grpc.ServerInterceptors;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.grpc.netty.shaded.io.netty.channel.ChannelOption;
 import io.grpc.protobuf.services.HealthStatusManager;
 import java.io.IOException;
-import java.net.InetSocketAddress;
 import java.time.Duration;
 import java.util.List;
 
@@ -40,13 +40,16 @@ public final class Endpoint implements AutoCloseable {
       Incarnation self,
       Address address,
       ClusterSpec cluster,
-      Secret secret,
+      Credentials credentials,
       List<? extends BindableService> services) {
     this.self = self;
     this.host = address.host();
-    Gatekeeper gatekeeper = new Gatekeeper(self, secret);
+    Trust trust = Trust.toListen(credentials, address);
+    Gatekeeper gatekeeper = new Gatekeeper(self, trust);
     NettyServerBuilder builder =
-        NettyServerBuilder.forAddress(new InetSocketAddress(address.host(), address.port()))
+        NettyServerBuilder.forAddress(
+                Hosts.toBind(credentials, address),
+                trust.tls == null ? InsecureServerCredentials.create() : GrpcTls.server(trust.tls))
             .directExecutor()
             .withOption(ChannelOption.SO_REUSEADDR, true)
             .maxInboundMessageSize(MAX_MESSAGE_BYTES)
@@ -59,7 +62,7 @@ public final class Endpoint implements AutoCloseable {
             .addService(new HealthStatusManager().getHealthService())
             .addService(
                 ServerInterceptors.intercept(
-                    new TaskService(self, secret, () -> address().port()), gatekeeper));
+                    new TaskService(self, trust.secret, () -> address().port()), gatekeeper));
     builder.addService(ServerInterceptors.intercept(new DirectoryService(cluster), gatekeeper));
     services.forEach(each -> builder.addService(ServerInterceptors.intercept(each, gatekeeper)));
     this.server = builder.build();
@@ -81,8 +84,7 @@ public final class Endpoint implements AutoCloseable {
       ClusterSpec cluster,
       Credentials credentials,
       List<? extends BindableService> services) {
-    Endpoint endpoint =
-        new Endpoint(self, address, cluster, Secret.load(credentials, address), services);
+    Endpoint endpoint = new Endpoint(self, address, cluster, credentials, services);
     try {
       endpoint.server.start();
     } catch (IOException e) {

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.transport.internal.wire.TaskGrpc;
+import io.grpc.Grpc;
 import io.grpc.Metadata;
 import io.grpc.ServerCall;
 import io.grpc.ServerCallHandler;
@@ -13,21 +14,29 @@ import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import java.util.OptionalLong;
 
-/** Refuses, on its headers alone, a call that is unsigned or meant for an earlier incarnation. */
+/**
+ * Refuses, on its headers alone, a call that lacks TLS where that is on, is unsigned, or is meant
+ * for an earlier incarnation.
+ */
 final class Gatekeeper implements ServerInterceptor {
-  private final Incarnation self;
-  private final Secret secret;
+  /** Tells a stranger nothing about this task. Only this class answers a hello with that code. */
+  static final Status TLS_REQUIRED = Status.PERMISSION_DENIED.withDescription("TLS is required");
 
-  Gatekeeper(Incarnation self, Secret secret) {
+  private final Incarnation self;
+  private final Trust trust;
+
+  Gatekeeper(Incarnation self, Trust trust) {
     this.self = self;
-    this.secret = secret;
+    this.trust = trust;
   }
 
   @Override
   public <Q, R> ServerCall.Listener<Q> interceptCall(
       ServerCall<Q, R> call, Metadata headers, ServerCallHandler<Q, R> next) {
-    OptionalLong addressee = CallToken.addressee(secret, headers);
-    if (addressee.isEmpty()) {
+    OptionalLong addressee = CallToken.addressee(trust.secret, headers);
+    if (trust.tls != null && call.getAttributes().get(Grpc.TRANSPORT_ATTR_SSL_SESSION) == null) {
+      call.close(TLS_REQUIRED, new Metadata());
+    } else if (addressee.isEmpty()) {
       call.close(Status.UNAUTHENTICATED, new Metadata());
     } else if (addressee.getAsLong() == self.id() || isHello(call)) {
       return next.startCall(call, headers);

@@ -8,11 +8,10 @@ import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.net.ProtocolException;
 import java.nio.ByteBuffer;
-import java.nio.channels.SocketChannel;
 import java.util.List;
 
 /**
- * Frames on a blocking channel, for one thread at a time:
+ * Frames on a blocking {@link Wire}, for one thread at a time:
  *
  * <pre>
  * message length (4 bytes, big-endian) | protobuf message | bulk bytes, as the message describes
@@ -32,15 +31,15 @@ public final class Link implements AutoCloseable {
   // A frame's first read stops here, to leave most bulk bytes for their own destination.
   private static final int READ_AHEAD_BYTES = 4 << 10;
 
-  private final SocketChannel channel;
+  private final Wire wire;
   private final ByteBuffer in = ByteBuffer.allocateDirect(BUFFER_BYTES).flip();
   private final ByteBuffer out = ByteBuffer.allocateDirect(BUFFER_BYTES);
   private final MemorySegment inMemory = MemorySegment.ofBuffer(in.duplicate().clear());
   private final MemorySegment outMemory = MemorySegment.ofBuffer(out);
   private volatile boolean progressed;
 
-  public Link(SocketChannel channel) {
-    this.channel = channel;
+  public Link(Wire wire) {
+    this.wire = wire;
   }
 
   public void send(MessageLite message, List<MemorySegment> bulk) throws IOException {
@@ -119,7 +118,7 @@ public final class Link implements AutoCloseable {
   /** Any thread may close the link, which fails the call in progress. */
   @Override
   public void close() {
-    Links.closeQuietly(channel);
+    wire.close();
   }
 
   private void buffer(MemorySegment part) throws IOException {
@@ -137,9 +136,10 @@ public final class Link implements AutoCloseable {
   private void writeDirectly(MemorySegment part) throws IOException {
     for (long done = 0; done < part.byteSize(); done += DIRECT_MAX_BYTES) {
       long count = Math.min(part.byteSize() - done, DIRECT_MAX_BYTES);
-      ByteBuffer[] both = {out.flip(), part.asSlice(done, count).asByteBuffer()};
-      while (both[1].hasRemaining()) {
-        channel.write(both);
+      ByteBuffer bulk = part.asSlice(done, count).asByteBuffer();
+      out.flip();
+      while (bulk.hasRemaining()) {
+        wire.write(out, bulk);
         progressed = true;
       }
       out.clear();
@@ -149,7 +149,7 @@ public final class Link implements AutoCloseable {
   private void flush() throws IOException {
     out.flip();
     while (out.hasRemaining()) {
-      channel.write(out);
+      wire.write(out);
       progressed = true;
     }
     out.clear();
@@ -163,7 +163,7 @@ public final class Link implements AutoCloseable {
   }
 
   private int read(ByteBuffer target) throws IOException {
-    int count = channel.read(target);
+    int count = wire.read(target);
     if (count < 0) {
       throw new EOFException("the connection was closed");
     }

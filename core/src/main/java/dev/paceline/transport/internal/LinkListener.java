@@ -8,6 +8,7 @@ import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.transport.Credentials;
 import java.io.IOException;
 import java.net.BindException;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.StandardSocketOptions;
 import java.nio.channels.ServerSocketChannel;
@@ -29,28 +30,30 @@ public final class LinkListener implements AutoCloseable {
 
   private final ServerSocketChannel socket;
   private final Address address;
-  private final Secret secret;
-  private final Consumer<SocketChannel> handler;
+  private final Trust trust;
+  private final Consumer<Wire> handler;
 
   /** Callers that have yet to prove themselves, oldest first. Guarded by itself. */
   private final SequencedSet<SocketChannel> unproven = new LinkedHashSet<>();
 
   private LinkListener(
-      ServerSocketChannel socket, String host, Secret secret, Consumer<SocketChannel> handler) {
+      ServerSocketChannel socket, String host, Trust trust, Consumer<Wire> handler) {
     this.socket = socket;
     this.address = new Address(host, socket.socket().getLocalPort());
-    this.secret = secret;
+    this.trust = trust;
     this.handler = handler;
   }
 
   /**
-   * Listens on the first free port of the range. The handler gets each blocking, authenticated
-   * channel on a thread of its own, which it may keep, and from then on owns the channel.
+   * Listens on the first free port of the range. The handler gets each blocking, authenticated wire
+   * on a thread of its own, which it may keep, and from then on owns the wire.
    */
   public static LinkListener open(
-      String host, PortRange ports, Credentials credentials, Consumer<SocketChannel> handler) {
-    Secret secret = Secret.load(credentials, new Address(host, ports.first()));
-    LinkListener listener = new LinkListener(bind(host, ports), host, secret, handler);
+      String host, PortRange ports, Credentials credentials, Consumer<Wire> handler) {
+    Address advertised = new Address(host, ports.first());
+    Trust trust = Trust.toListen(credentials, advertised);
+    InetAddress bound = Hosts.toBind(credentials, advertised).getAddress();
+    LinkListener listener = new LinkListener(bind(bound, ports), host, trust, handler);
     Thread.ofPlatform().daemon().name("paceline-link-listener").start(listener::acceptAll);
     return listener;
   }
@@ -59,7 +62,7 @@ public final class LinkListener implements AutoCloseable {
     return address;
   }
 
-  /** Stops listening. Channels that the handler already has stay open. */
+  /** Stops listening. Wires that the handler already has stay open. */
   @Override
   public void close() {
     Links.closeQuietly(socket);
@@ -69,7 +72,7 @@ public final class LinkListener implements AutoCloseable {
     }
   }
 
-  private static ServerSocketChannel bind(String host, PortRange ports) {
+  private static ServerSocketChannel bind(InetAddress host, PortRange ports) {
     BindException busy = null;
     try {
       for (int port = ports.first(); port <= ports.last(); port++) {
@@ -89,7 +92,9 @@ public final class LinkListener implements AutoCloseable {
       throw requireNonNull(busy);
     } catch (IOException e) {
       throw new FailedPreconditionException(
-          "cannot listen for links on %s, ports %s: %s".formatted(host, ports, e.getMessage()), e);
+          "cannot listen for links on %s, ports %s: %s"
+              .formatted(host.getHostAddress(), ports, e.getMessage()),
+          e);
     }
   }
 
@@ -119,17 +124,18 @@ public final class LinkListener implements AutoCloseable {
   }
 
   private void admit(SocketChannel channel) {
-    boolean admitted = false;
+    Wire wire = null;
     try {
-      admitted = Links.admit(channel, secret, HANDSHAKE_TIMEOUT);
+      wire = Links.admit(channel, trust, HANDSHAKE_TIMEOUT);
     } catch (IOException e) {
       LOG.debug("A handshake on {} broke off", address, e);
     }
+    boolean wanted;
     synchronized (unproven) {
-      admitted &= unproven.remove(channel) && socket.isOpen();
+      wanted = unproven.remove(channel) && socket.isOpen();
     }
-    if (admitted) {
-      handler.accept(channel);
+    if (wire != null && wanted) {
+      handler.accept(wire);
     } else {
       Links.closeQuietly(channel);
     }

@@ -4,74 +4,93 @@ import dev.paceline.cluster.Address;
 import dev.paceline.error.UnauthenticatedException;
 import dev.paceline.transport.Credentials;
 import java.io.Closeable;
-import java.io.EOFException;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.net.StandardSocketOptions;
 import java.nio.ByteBuffer;
 import java.nio.channels.SocketChannel;
 import java.time.Duration;
+import javax.net.ssl.SSLException;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Direct TCP connections for bulk bytes. Each side proves that it holds the secret before anything
  * else is read:
  *
  * <pre>
- * listener to caller:  nonce (16 bytes)
+ * listener to caller:  whether it uses TLS (1 byte); if so, a TLS handshake, and the rest inside it
+ * listener to caller:  nonce (16)
  * caller to listener:  nonce (16), signature (32) of the port and both nonces
  * listener to caller:  signature (32) of the same, for another purpose
  * </pre>
  *
- * The port is signed so that a stranger cannot relay a caller to some other listener.
+ * The port is signed so that a stranger cannot relay a caller to some other listener. The first
+ * byte only makes for a clear error: a caller never does without TLS because of it.
  */
 public final class Links {
+  private static final byte PLAIN = 'P';
+  private static final byte TLS = 'T';
+
   private Links() {}
 
   /**
-   * Returns a blocking, authenticated channel. The time-out applies to each part of the handshake.
+   * Returns a blocking, authenticated wire. The time-out applies to each part of the handshake, and
+   * to the wait for a host name to appear.
    *
-   * @throws UnauthenticatedException if the listener does not hold the secret
+   * @throws UnauthenticatedException if the two do not agree on TLS, or the listener does not hold
+   *     the secret
    * @throws IOException if it cannot be reached, or hangs up, as it does on a caller without it
    */
-  public static SocketChannel connect(Address address, Credentials credentials, Duration timeout)
+  public static Wire connect(Address address, Credentials credentials, Duration timeout)
       throws IOException {
-    Secret secret = Secret.load(credentials, address);
+    Trust trust = Trust.toCall(credentials, address);
+    Secret secret = trust.secret;
+    InetSocketAddress target = Hosts.await(address, timeout);
+    String listener = "what listens at " + address;
     SocketChannel channel = SocketChannel.open();
     try {
-      configure(channel, timeout);
-      channel
-          .socket()
-          .connect(new InetSocketAddress(address.host(), address.port()), millis(timeout));
-      byte[] theirs = receive(channel, Secret.NONCE_BYTES);
-      byte[] ours = Secret.nonce();
-      send(channel, ours, secret.sign(callerPurpose(address.port()), theirs, ours));
-      byte[] proof = receive(channel, Secret.SIGNATURE_BYTES);
-      if (!secret.verifies(proof, listenerPurpose(address.port()), theirs, ours)) {
-        throw new UnauthenticatedException(
-            "what listens at " + address + " does not hold this cluster's secret");
+      Wire plain = configure(channel, timeout);
+      channel.socket().connect(target, channel.socket().getSoTimeout());
+      boolean offersTls = plain.readFully(1)[0] == TLS;
+      if (offersTls != (trust.tls != null)) {
+        throw Tls.oneSided(listener, null, offersTls);
       }
-      channel.socket().setSoTimeout(0);
-      return channel;
+      Wire wire = secure(plain, trust, true, timeout);
+      byte[] theirs = wire.readFully(Secret.NONCE_BYTES);
+      byte[] ours = Secret.nonce();
+      send(wire, ours, secret.sign(callerPurpose(address.port()), theirs, ours));
+      byte[] proof = wire.readFully(Secret.SIGNATURE_BYTES);
+      if (!secret.verifies(proof, listenerPurpose(address.port()), theirs, ours)) {
+        throw new UnauthenticatedException(listener + " does not hold this cluster's secret");
+      }
+      wire.liftTimeOut();
+      return wire;
+    } catch (SSLException e) {
+      closeQuietly(channel);
+      throw Tls.refusal(listener, null, e);
     } catch (IOException | RuntimeException e) {
       closeQuietly(channel);
       throw e;
     }
   }
 
-  /** The listener's half of the handshake. Returns whether the caller holds the secret. */
-  static boolean admit(SocketChannel channel, Secret secret, Duration timeout) throws IOException {
-    configure(channel, timeout);
+  /** The listener's half of the handshake. Returns null if the caller lacks the secret. */
+  static @Nullable Wire admit(SocketChannel channel, Trust trust, Duration timeout)
+      throws IOException {
+    Wire plain = configure(channel, timeout);
+    send(plain, new byte[] {trust.tls == null ? PLAIN : TLS});
+    Wire wire = secure(plain, trust, false, timeout);
     int port = channel.socket().getLocalPort();
     byte[] ours = Secret.nonce();
-    send(channel, ours);
-    byte[] theirs = receive(channel, Secret.NONCE_BYTES);
-    byte[] proof = receive(channel, Secret.SIGNATURE_BYTES);
-    if (!secret.verifies(proof, callerPurpose(port), ours, theirs)) {
-      return false;
+    send(wire, ours);
+    byte[] theirs = wire.readFully(Secret.NONCE_BYTES);
+    byte[] proof = wire.readFully(Secret.SIGNATURE_BYTES);
+    if (!trust.secret.verifies(proof, callerPurpose(port), ours, theirs)) {
+      return null;
     }
-    send(channel, secret.sign(listenerPurpose(port), ours, theirs));
-    channel.socket().setSoTimeout(0);
-    return true;
+    send(wire, trust.secret.sign(listenerPurpose(port), ours, theirs));
+    wire.liftTimeOut();
+    return wire;
   }
 
   /** Closes a channel that is being given up, where a failure to close changes nothing. */
@@ -91,30 +110,30 @@ public final class Links {
     return "link from " + port;
   }
 
-  private static void configure(SocketChannel channel, Duration timeout) throws IOException {
+  private static Wire configure(SocketChannel channel, Duration timeout) throws IOException {
     channel.setOption(StandardSocketOptions.TCP_NODELAY, true);
     channel.setOption(StandardSocketOptions.SO_KEEPALIVE, true);
-    channel.socket().setSoTimeout(millis(timeout));
+    Wire wire = new Wire(channel);
+    wire.timeOutReads(timeout);
+    return wire;
   }
 
-  private static int millis(Duration timeout) {
-    return Math.clamp(timeout.toMillis(), 1, Integer.MAX_VALUE);
+  private static Wire secure(Wire plain, Trust trust, boolean caller, Duration timeout)
+      throws IOException {
+    if (trust.tls == null) {
+      return plain;
+    }
+    TlsWire wire = new TlsWire(plain.socket(), trust.tls.engine(caller));
+    wire.timeOutReads(timeout);
+    wire.handshake();
+    return wire;
   }
 
-  private static void send(SocketChannel channel, byte[]... parts) throws IOException {
+  private static void send(Wire wire, byte[]... parts) throws IOException {
     ByteBuffer buffer = ByteBuffer.allocate(Secret.NONCE_BYTES + Secret.SIGNATURE_BYTES);
     for (byte[] part : parts) {
       buffer.put(part);
     }
-    channel.socket().getOutputStream().write(buffer.array(), 0, buffer.position());
-  }
-
-  // Through the socket's stream, because only that honours a time-out.
-  private static byte[] receive(SocketChannel channel, int count) throws IOException {
-    byte[] bytes = channel.socket().getInputStream().readNBytes(count);
-    if (bytes.length < count) {
-      throw new EOFException("the other side hung up during the handshake");
-    }
-    return bytes;
+    wire.write(buffer.flip());
   }
 }

@@ -23,6 +23,7 @@ import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
 import io.grpc.stub.MetadataUtils;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.time.Duration;
 import java.util.function.Consumer;
@@ -59,16 +60,21 @@ public final class Peer implements AutoCloseable {
   }
 
   private static Peer open(@Nullable TaskId task, Address address, Credentials credentials) {
-    Secret secret = Secret.load(credentials, address);
+    Trust trust = Trust.toCall(credentials, address);
+    Secret secret = trust.secret;
     // Looked up at each try: a task's name may resolve late, or to a new host after a restart.
-    InetSocketAddress socket = new InetSocketAddress(address.host(), address.port());
+    InetSocketAddress socket = Hosts.resolve(address);
     if (socket.isUnresolved()) {
       throw new UnavailableException(
           name(task, address) + " has an unknown host: " + address.host(), task, null);
     }
+    // Without its name, which gRPC would refuse if it has an underscore.
+    InetAddress host = InetAddress.ofLiteral(socket.getAddress().getHostAddress());
+    NettyChannelBuilder builder =
+        NettyChannelBuilder.forAddress(new InetSocketAddress(host, address.port()));
     ManagedChannel connection =
-        NettyChannelBuilder.forAddress(socket)
-            .usePlaintext()
+        (trust.tls == null ? builder.usePlaintext() : builder.sslContext(GrpcTls.caller(trust.tls)))
+            .overrideAuthority(Tls.NAME)
             .directExecutor()
             .disableRetry()
             .maxInboundMessageSize(Endpoint.MAX_MESSAGE_BYTES)
@@ -144,7 +150,9 @@ public final class Peer implements AutoCloseable {
       identity = Identity.parseFrom(signed);
     } catch (StatusRuntimeException | InvalidProtocolBufferException e) {
       PacelineException failure =
-          task == null ? unanswered(address, e) : Failures.fromStatus(e, task);
+          GrpcTls.refusal(name(task, address), task, e)
+              .orElseGet(
+                  () -> task == null ? unanswered(address, e) : Failures.fromStatus(e, task));
       throw failure instanceof DeadlineExceededException
           ? new UnavailableException(name(task, address) + " does not answer", task, e)
           : failure;
@@ -159,11 +167,13 @@ public final class Peer implements AutoCloseable {
     TaskId found = TaskId.parse(identity.getTask());
     TaskId expected = task == null ? found : task;
     if (!found.equals(expected) || identity.getPort() != address.port()) {
-      throw new FailedPreconditionException(
+      String message =
           "the cluster lists %s at %s, but %s answers there, from port %d"
-              .formatted(expected, address, found, identity.getPort()),
-          expected,
-          null);
+              .formatted(expected, address, found, identity.getPort());
+      // A name can lag behind a move, while another task has been given the old address.
+      throw address.needsLookUp()
+          ? new UnavailableException(message, expected, null)
+          : new FailedPreconditionException(message, expected, null);
     }
     return new Incarnation(found, identity.getIncarnation());
   }

@@ -4,7 +4,6 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
 
-import dev.paceline.cluster.Address;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InternalException;
 import dev.paceline.transport.Credentials;
@@ -37,22 +36,38 @@ final class Secret {
     this.key = new SecretKeySpec(key, ALGORITHM);
   }
 
-  /** Loads the secret for use on this address, making it if there is none. */
-  static Secret load(Credentials credentials, Address address) {
-    if (!address.isLoopback() && !credentials.trustsNetwork()) {
-      throw new FailedPreconditionException(
-          address.host()
-              + " is not a loopback address, and traffic is not encrypted: on a trusted network,"
-              + " give every task the same secret file and set PACELINE_UNENCRYPTED=true");
-    }
+  /** Loads the secret. One that stands alone is made if there is none. */
+  static Secret load(Credentials credentials) {
     Path file = credentials.secretFile();
     try {
-      if (Files.notExists(file)) {
+      boolean inTlsFolder = credentials.tlsFolder().isPresent();
+      if (!inTlsFolder && Files.notExists(file)) {
         create(file);
       }
+      requirePrivate(file, inTlsFolder);
       return new Secret(read(file));
     } catch (IOException e) {
       throw new FailedPreconditionException("cannot use the secret file " + file + ": " + e, e);
+    }
+  }
+
+  /** The text of a new secret. */
+  static String generate() {
+    return HexFormat.of().formatHex(nonce()) + HexFormat.of().formatHex(nonce());
+  }
+
+  /** A volume that Kubernetes mounts belongs to root, and tasks read it through their group. */
+  static void requirePrivate(Path file, boolean groupMayRead) throws IOException {
+    PosixFileAttributeView posix = Files.getFileAttributeView(file, PosixFileAttributeView.class);
+    if (posix == null) {
+      return;
+    }
+    String mode = PosixFilePermissions.toString(posix.readAttributes().permissions());
+    if (!mode.endsWith(groupMayRead ? "-----" : "------")) {
+      throw new FailedPreconditionException(
+          file
+              + " is open to other users: run chmod 600 on it"
+              + (groupMayRead ? ", or mount it with defaultMode 0440" : ""));
     }
   }
 
@@ -85,8 +100,7 @@ final class Secret {
     Path folder = Files.createDirectories(requireNonNull(file.getParent()));
     Path draft = Files.createTempFile(folder, "secret", ".tmp"); // Owner-only from the start.
     try {
-      Files.writeString(
-          draft, HexFormat.of().formatHex(nonce()) + HexFormat.of().formatHex(nonce()) + "\n");
+      Files.writeString(draft, generate() + "\n");
       // Unlike a move, a link fails if another task got there first.
       Files.createLink(file, draft);
     } catch (FileAlreadyExistsException _) {
@@ -97,13 +111,6 @@ final class Secret {
   }
 
   private static byte[] read(Path file) throws IOException {
-    PosixFileAttributeView posix = Files.getFileAttributeView(file, PosixFileAttributeView.class);
-    if (posix != null
-        && !PosixFilePermissions.toString(posix.readAttributes().permissions())
-            .endsWith("------")) {
-      throw new FailedPreconditionException(
-          "the secret file " + file + " is open to other users: run chmod 600 on it");
-    }
     // Editors and shells add a line end, and copies that differ only in that must agree.
     byte[] key =
         Files.size(file) > MAX_BYTES

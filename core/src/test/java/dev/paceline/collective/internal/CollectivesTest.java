@@ -33,6 +33,7 @@ import org.junit.jupiter.params.provider.CsvSource;
   "2, SHARED_MEMORY",
   "3, TCP",
   "3, SHARED_MEMORY",
+  "3, MIXED_WITH_TLS",
   "4, MIXED",
   "7, MIXED"
 })
@@ -74,7 +75,7 @@ class CollectivesTest {
             .filter(
                 rank ->
                     transport == Transport.SHARED_MEMORY
-                        || (transport == Transport.MIXED && rank == 1))
+                        || (transport != Transport.TCP && rank == 1))
             .boxed()
             .toList();
 

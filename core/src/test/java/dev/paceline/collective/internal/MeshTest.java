@@ -186,7 +186,7 @@ class MeshTest {
 
   private static void awaitDialled(Mesh mesh, String group, Mesh from) throws InterruptedException {
     var arrival = mesh.arrivals().claim(group, from.self(), Duration.ofSeconds(60));
-    mesh.arrivals().add(arrival.hello(), arrival.socket());
+    mesh.arrivals().add(arrival.hello(), arrival.wire());
   }
 
   private static void assertUnavailable(Future<?> attempt, int rank) {

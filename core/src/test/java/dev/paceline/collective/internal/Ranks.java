@@ -7,6 +7,7 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.CollectiveOptions;
 import dev.paceline.error.PacelineException;
 import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Certificates;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -27,14 +28,16 @@ final class Ranks implements AutoCloseable {
     TCP,
     SHARED_MEMORY,
     /** Ranks 0 and 1 share memory, as do 2 and 3, and so on. */
-    MIXED;
+    MIXED,
+    /** The same, with TLS on every socket. */
+    MIXED_WITH_TLS;
 
     CollectiveOptions options(int rank, Path folder) {
       CollectiveOptions options = CollectiveOptions.defaults();
       return switch (this) {
         case TCP -> options.withoutSharedMemory();
         case SHARED_MEMORY -> options.withSharedMemoryFolder(folder);
-        case MIXED -> {
+        case MIXED, MIXED_WITH_TLS -> {
           Path host = folder.resolve("host-" + rank / 2);
           host.toFile().mkdirs();
           yield options.withSharedMemoryFolder(host);
@@ -50,9 +53,14 @@ final class Ranks implements AutoCloseable {
   private Ranks() {}
 
   static Ranks listening(int size, IntFunction<CollectiveOptions> options) {
+    return listening(size, options, Credentials.fromEnvironment());
+  }
+
+  private static Ranks listening(
+      int size, IntFunction<CollectiveOptions> options, Credentials credentials) {
     Ranks ranks = new Ranks();
     for (int rank = 0; rank < size; rank++) {
-      ranks.meshes.add(mesh(rank, 100 + rank, options.apply(rank)));
+      ranks.meshes.add(mesh(rank, 100 + rank, options.apply(rank), credentials));
     }
     return ranks;
   }
@@ -64,12 +72,22 @@ final class Ranks implements AutoCloseable {
   }
 
   static Ranks connected(int size, Transport transport, Path folder) {
-    return connected(size, rank -> transport.options(rank, folder));
+    Credentials credentials =
+        transport == Transport.MIXED_WITH_TLS
+            ? Certificates.OURS.credentials()
+            : Credentials.fromEnvironment();
+    Ranks ranks = listening(size, rank -> transport.options(rank, folder), credentials);
+    ranks.connect("group");
+    return ranks;
   }
 
   static Mesh mesh(int rank, long incarnation, CollectiveOptions options) {
-    return Mesh.open(
-        TaskId.worker(rank), incarnation, "127.0.0.1", Credentials.fromEnvironment(), options);
+    return mesh(rank, incarnation, options, Credentials.fromEnvironment());
+  }
+
+  private static Mesh mesh(
+      int rank, long incarnation, CollectiveOptions options, Credentials credentials) {
+    return Mesh.open(TaskId.worker(rank), incarnation, "127.0.0.1", credentials, options);
   }
 
   /** Closes the present group, if any, and connects all ranks again. */

@@ -196,10 +196,10 @@ class EndpointTest {
   @Test
   void otherHostsNeedAnExplicitOptOut() {
     Address elsewhere = new Address("trainer.invalid", 2222);
-    assertThatThrownBy(() -> Secret.load(credentials, elsewhere))
+    assertThatThrownBy(() -> Trust.toCall(credentials, elsewhere))
         .isInstanceOf(FailedPreconditionException.class)
         .hasMessageContaining("PACELINE_UNENCRYPTED");
-    assertThat(Secret.load(credentials.withoutEncryption(), elsewhere)).isNotNull();
+    assertThat(Trust.toCall(credentials.withoutEncryption(), elsewhere)).isNotNull();
   }
 
   private Peer connect() {

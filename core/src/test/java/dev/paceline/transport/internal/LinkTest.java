@@ -15,7 +15,6 @@ import java.net.InetAddress;
 import java.net.ProtocolException;
 import java.net.Socket;
 import java.nio.ByteBuffer;
-import java.nio.channels.SocketChannel;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -33,7 +32,7 @@ class LinkTest {
   private static final Duration TIMEOUT = Duration.ofSeconds(30);
 
   @TempDir Path folder;
-  private final BlockingQueue<SocketChannel> admitted = new LinkedBlockingQueue<>();
+  private final BlockingQueue<Wire> admitted = new LinkedBlockingQueue<>();
   private Credentials credentials;
   private LinkListener listener;
 
@@ -91,7 +90,7 @@ class LinkTest {
 
   @Test
   void anOversizedFrameIsRefusedBeforeItIsRead() throws Exception {
-    try (SocketChannel sender = connect();
+    try (Wire sender = connect();
         Link receiver = new Link(admitted.take())) {
       sender.write(ByteBuffer.allocate(4).putInt(Link.MAX_MESSAGE_BYTES + 1).flip());
       assertThatThrownBy(() -> receiver.receive(Identity.parser()))
@@ -109,9 +108,9 @@ class LinkTest {
       silent.add(new Socket(InetAddress.getLoopbackAddress(), listener.address().port()));
     }
 
-    try (SocketChannel member = connect();
-        SocketChannel seen = admitted.take()) {
-      assertThat(seen.getRemoteAddress()).isEqualTo(member.getLocalAddress());
+    try (Wire member = connect();
+        Wire seen = admitted.take()) {
+      assertThat(seen.socket().getRemoteAddress()).isEqualTo(member.socket().getLocalAddress());
       assertThat(admitted).isEmpty();
     }
     for (Socket socket : silent) {
@@ -127,7 +126,7 @@ class LinkTest {
         .hasMessageContaining(taken.toString());
   }
 
-  private SocketChannel connect() throws IOException {
+  private Wire connect() throws IOException {
     return Links.connect(listener.address(), credentials, TIMEOUT);
   }
 

@@ -15,10 +15,10 @@ import dev.paceline.transport.internal.Failures;
 import dev.paceline.transport.internal.Incarnation;
 import dev.paceline.transport.internal.Link;
 import dev.paceline.transport.internal.LinkListener;
+import dev.paceline.transport.internal.Wire;
 import io.grpc.stub.StreamObserver;
 import java.io.IOException;
 import java.net.ProtocolException;
-import java.nio.channels.SocketChannel;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -66,8 +66,8 @@ public final class ParameterService extends ParameterServerGrpc.ParameterServerI
     links.forEach(Link::close);
   }
 
-  private void serve(SocketChannel channel) {
-    Link link = new Link(channel);
+  private void serve(Wire wire) {
+    Link link = new Link(wire);
     links.add(link);
     try (link) {
       while (!closed) {

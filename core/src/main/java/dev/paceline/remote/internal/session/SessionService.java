@@ -18,11 +18,11 @@ import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Failures;
 import dev.paceline.transport.internal.Link;
 import dev.paceline.transport.internal.LinkListener;
+import dev.paceline.transport.internal.Wire;
 import io.grpc.stub.ServerCallStreamObserver;
 import io.grpc.stub.StreamObserver;
 import java.io.EOFException;
 import java.io.IOException;
-import java.nio.channels.SocketChannel;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -93,8 +93,8 @@ public final class SessionService extends SessionsGrpc.SessionsImplBase implemen
     return listener.address().port();
   }
 
-  private void serve(SocketChannel channel) {
-    Link link = new Link(channel);
+  private void serve(Wire wire) {
+    Link link = new Link(wire);
     links.add(link);
     try (link) {
       while (!closed) {

@@ -1,0 +1,105 @@
+package dev.paceline.transport.internal;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.net.StandardSocketOptions;
+import java.nio.ByteBuffer;
+import java.nio.channels.ServerSocketChannel;
+import java.nio.channels.SocketChannel;
+import java.util.Random;
+import java.util.concurrent.FutureTask;
+import javax.net.ssl.SSLEngine;
+import javax.net.ssl.SSLException;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+
+class TlsWireTest {
+  private SSLEngine senderEngine;
+  private TlsWire sender;
+  private TlsWire receiver;
+
+  @BeforeEach
+  void connect() throws Exception {
+    Tls tls = TlsFolder.read(Certificates.OURS.folder());
+    try (ServerSocketChannel listener = ServerSocketChannel.open()) {
+      listener.bind(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0));
+      receiver = new TlsWire(SocketChannel.open(listener.getLocalAddress()), tls.engine(true));
+      senderEngine = tls.engine(false);
+      sender = new TlsWire(listener.accept(), senderEngine);
+    }
+    FutureTask<Boolean> other =
+        new FutureTask<>(
+            () -> {
+              sender.handshake();
+              return true;
+            });
+    Thread.startVirtualThread(other);
+    receiver.handshake();
+    other.get();
+  }
+
+  @AfterEach
+  void close() {
+    sender.close();
+    receiver.close();
+  }
+
+  @Test
+  void bytesSurviveFullSocketsAnySizesAndChangesOfKeys() throws IOException {
+    sender.socket().configureBlocking(false);
+    sender.socket().setOption(StandardSocketOptions.SO_SNDBUF, 64 << 10);
+    sender.socket().setOption(StandardSocketOptions.TCP_NODELAY, true);
+    receiver.socket().configureBlocking(false);
+    Random random = new Random(3);
+    byte[] bytes = new byte[8 << 20];
+    random.nextBytes(bytes);
+    ByteBuffer source = ByteBuffer.wrap(bytes).limit(0);
+    ByteBuffer target = ByteBuffer.allocateDirect(bytes.length).limit(0);
+    int stalls = 0;
+    int keyChanges = 0;
+
+    while (target.position() < bytes.length) {
+      source.limit(
+          Math.min(bytes.length, source.limit() + random.nextInt(1 << random.nextInt(20))));
+      boolean stalled = sender.write(source) == 0 && source.hasRemaining();
+      stalls += stalled ? 1 : 0;
+      if (source.position() >> 20 > keyChanges) {
+        senderEngine.beginHandshake();
+        keyChanges++;
+      }
+      if (stalled || source.position() == bytes.length) {
+        target.limit(Math.min(bytes.length, target.position() + (1 << random.nextInt(19))));
+        assertThat(receiver.read(target)).isNotNegative();
+      }
+    }
+
+    assertThat(target.flip().mismatch(ByteBuffer.wrap(bytes))).isEqualTo(-1);
+    assertThat(stalls).isPositive();
+    sender.write(ByteBuffer.allocate(0));
+    assertThat(sender.read(ByteBuffer.allocate(1))).isZero();
+    receiver.write(ByteBuffer.wrap(new byte[] {7}));
+    sender.socket().configureBlocking(true);
+    assertThat(sender.readFully(1)).containsExactly(7);
+  }
+
+  @Test
+  void theSocketCarriesNoPlainText() throws IOException {
+    sender.write(ByteBuffer.wrap("gradient".repeat(100).getBytes(ISO_8859_1)));
+    sender.close();
+    String seen =
+        new String(receiver.socket().socket().getInputStream().readAllBytes(), ISO_8859_1);
+    assertThat(seen).hasSizeGreaterThan(800).doesNotContain("gradient");
+  }
+
+  @Test
+  void aRecordThatTheSenderDidNotSealBreaksTheWire() throws IOException {
+    sender.socket().write(ByteBuffer.allocate(45).put(new byte[] {23, 3, 3, 0, 40}).clear());
+    assertThatThrownBy(() -> receiver.readFully(1)).isInstanceOf(SSLException.class);
+  }
+}
