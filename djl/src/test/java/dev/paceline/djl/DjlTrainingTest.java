@@ -13,6 +13,7 @@ import ai.djl.nn.convolutional.Conv2d;
 import ai.djl.nn.norm.BatchNorm;
 import ai.djl.nn.norm.Dropout;
 import ai.djl.training.loss.Loss;
+import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.error.InvalidArgumentException;
@@ -31,6 +32,7 @@ import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -38,6 +40,23 @@ import org.junit.jupiter.api.io.TempDir;
 class DjlTrainingTest {
   private static final Model MODEL =
       DjlModel.of(DjlTrainingTest::convolutional, Loss::softmaxCrossEntropyLoss);
+
+  @Test
+  void inputShapesComeFromTheFirstBatchThatAFilterLeaves() {
+    Dataset numbered = Dataset.of(images(8, 1)).zip(Dataset.range(8));
+    Dataset late = numbered.filter(example -> example.get(Dataset.VALUE).longValue() >= 4);
+    Dataset.Transform unnumbered =
+        batch ->
+            Batch.of(
+                batch.names().stream()
+                    .filter(name -> !name.equals(Dataset.VALUE))
+                    .collect(Collectors.toMap(name -> name, batch::get)));
+    try (var strategy = MultiWorkerMirroredStrategy.local()) {
+      Trainer trainer = Trainer.of(MODEL, strategy).optimizer(Optimizer.adam(0.01));
+
+      assertThat(trainer.fit(late.map(unnumbered).batch(4), 1).examples()).isEqualTo(4);
+    }
+  }
 
   @Test
   void aNetworkWithBatchNormAndDropoutTrainsOnServersAndPredictsFromItsExport(@TempDir Path folder)
