@@ -71,7 +71,7 @@ public interface Variable {
 
   /**
    * Returns {@code read().gather(ids)}, but moves only those rows, each once. It always reads the
-   * present values, also in a step.
+   * present values, also in a step or a read-caching scope.
    *
    * @param ids int32 or int64 positions on the first axis, in any shape
    * @throws InvalidArgumentException if there is no such row
