@@ -14,6 +14,7 @@ public final class Bench {
   private static SequencedMap<String, Runnable> workloads() {
     SequencedMap<String, Runnable> workloads = new TreeMap<>();
     workloads.put("allreduce", AllReduce::run);
+    workloads.put("checkpoint", CheckpointCost::run);
     workloads.put("closures", Closures::run);
     workloads.put("dropped-refs", DroppedRefs::run);
     workloads.put("ps-mlp", PsMlp::run);

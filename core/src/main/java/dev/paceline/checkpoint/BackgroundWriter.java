@@ -105,7 +105,7 @@ final class BackgroundWriter {
     SavePoint point = job.point();
     RunFolder.Save save = folder.next(point.step());
     try {
-      Contents contents = job.cut().write(save.location());
+      Contents contents = job.cut().writer().apply(save.location());
       new Manifest(
               point.step(),
               takenAt.toString(),

@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import com.google.protobuf.ByteString;
 import dev.paceline.checkpoint.AppliedSteps;
-import dev.paceline.checkpoint.internal.Contents;
 import dev.paceline.checkpoint.internal.CutTurn;
 import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.checkpoint.internal.LoadPlan;
@@ -120,22 +119,7 @@ final class MirroredKeeper implements Keeper {
       turn.giveBack();
       throw e;
     }
-    return new Cut() {
-      @Override
-      public AppliedSteps applied() {
-        return AppliedSteps.NONE;
-      }
-
-      @Override
-      public Contents write(URI checkpoint) {
-        return snapshot.write(checkpoint, "variables");
-      }
-
-      @Override
-      public void close() {
-        turn.giveBack();
-      }
-    };
+    return new Cut(AppliedSteps.NONE, checkpoint -> snapshot.write(checkpoint, "variables"), turn);
   }
 
   @Override

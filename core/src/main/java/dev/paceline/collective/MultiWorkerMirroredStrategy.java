@@ -1,6 +1,5 @@
 package dev.paceline.collective;
 
-import dev.paceline.checkpoint.Checkpointable;
 import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
@@ -41,7 +40,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>All workers must make the same calls in the same order, from one thread at a time.
  */
-public final class MultiWorkerMirroredStrategy implements Strategy, Checkpointable {
+public final class MultiWorkerMirroredStrategy implements Strategy {
   /** Seated workers are all waiting to connect, so one that takes longer is out of reach. */
   private static final int HEARTBEATS_TO_CONNECT = 3;
 

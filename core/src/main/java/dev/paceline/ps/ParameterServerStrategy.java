@@ -1,5 +1,6 @@
 package dev.paceline.ps;
 
+import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
@@ -164,6 +165,11 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     return ClosureRun.find()
         .map(closure -> closure.inputContext(count))
         .orElseGet(() -> new InputContext(0, 1, count, count));
+  }
+
+  @Override
+  public Keeper keeper() {
+    return onCoordinator(engine, "save or restore a checkpoint").keeper();
   }
 
   @Override

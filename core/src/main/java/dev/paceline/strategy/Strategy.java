@@ -1,5 +1,6 @@
 package dev.paceline.strategy;
 
+import dev.paceline.checkpoint.Checkpointable;
 import dev.paceline.data.Dataset;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.strategy.DistributedDataset.Mode;
@@ -9,7 +10,7 @@ import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** Decides where variables live and where the work on them runs. */
-public interface Strategy extends AutoCloseable {
+public interface Strategy extends Checkpointable, AutoCloseable {
   /**
    * Returns the variable of this name. If the job has none yet, it is created with the
    * initializer's value; otherwise the initializer is not called.

@@ -6,6 +6,7 @@ import dev.paceline.tensor.Shape;
 import java.net.URI;
 import java.util.List;
 import java.util.function.BooleanSupplier;
+import java.util.function.Function;
 import java.util.function.Supplier;
 
 /**
@@ -16,15 +17,17 @@ public interface Keeper {
   /** A variable of the program. */
   record Declared(String name, DType dtype, Shape shape) {}
 
-  /** One consistent copy of the job's state. The next cut waits until this one is closed. */
-  interface Cut extends AutoCloseable {
-    AppliedSteps applied();
-
-    /** Puts the data files into a checkpoint's folder. It runs beside training. */
-    Contents write(URI checkpoint);
-
+  /**
+   * One consistent copy of the job's state. The next cut waits until this one is closed.
+   *
+   * @param writer puts the data files into a checkpoint's folder, while training goes on
+   */
+  record Cut(AppliedSteps applied, Function<URI, Contents> writer, CutTurn turn)
+      implements AutoCloseable {
     @Override
-    void close();
+    public void close() {
+      turn.giveBack();
+    }
   }
 
   /** Throws unless the tasks that hold state see the same files in this folder. */

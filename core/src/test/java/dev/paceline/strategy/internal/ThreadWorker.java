@@ -2,6 +2,7 @@ package dev.paceline.strategy.internal;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.strategy.Aggregation;
 import dev.paceline.strategy.InputContext;
@@ -77,6 +78,11 @@ final class ThreadWorker implements Strategy, Workers {
   @Override
   public Tensor reduce(ReduceOp op, PerReplica<Tensor> values) {
     return replicas.reduce(op, localResults(values));
+  }
+
+  @Override
+  public Keeper keeper() {
+    throw new UnsupportedOperationException();
   }
 
   @Override

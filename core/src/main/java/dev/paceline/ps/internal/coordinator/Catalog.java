@@ -24,6 +24,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.slf4j.Logger;
@@ -37,7 +38,7 @@ public final class Catalog implements VariableAccess {
   private static final int MAX_SHARDS = 1 << 14;
 
   private final long job;
-  private final Servers servers;
+  private volatile Servers servers;
   private final Map<String, RemoteVariable> variables = new HashMap<>();
   private final long[] bytesHeld;
 
@@ -102,6 +103,16 @@ public final class Catalog implements VariableAccess {
   @Override
   public void write(RemoteVariable variable, Update update) {
     servers.write(Wire.COORDINATOR, variable, update);
+  }
+
+  /** Every variable, by name. */
+  synchronized List<RemoteVariable> all() {
+    return List.copyOf(new TreeMap<>(variables).values());
+  }
+
+  /** After a restore: the same variables, in the same places, under a new epoch. */
+  void reachThrough(Servers restored) {
+    servers = restored;
   }
 
   /** For decoding results, which may hold variables. */

@@ -1,7 +1,11 @@
 package dev.paceline.ps.internal.coordinator;
 
+import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.error.AbortedException;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.PacelineException;
 import dev.paceline.ps.RemoteValue;
 import dev.paceline.ps.internal.client.DirectAccess;
 import dev.paceline.ps.internal.protocol.Closure;
@@ -12,6 +16,7 @@ import dev.paceline.remote.internal.session.Client;
 import dev.paceline.strategy.StepId;
 import dev.paceline.transport.internal.Directory;
 import dev.paceline.transport.internal.Peer;
+import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
@@ -19,16 +24,21 @@ import org.jspecify.annotations.Nullable;
 
 /** Assembles a running coordinator from its parts, and owns their threads. */
 public final class Coordinator implements AutoCloseable {
-  private final Job job;
   private final Settings settings;
   private final Shipments shipments;
   private final Dispatcher dispatcher;
-  private final Session session;
   private final Roster roster;
-  private final Threads admissions = new Threads();
-  private final Threads settler;
-  private final Threads ticker;
+  private final Keeper keeper;
   private final AtomicBoolean closed = new AtomicBoolean();
+
+  // A restore replaces these.
+  private volatile Job job;
+  private volatile Session session;
+  private volatile Threads clerks;
+  private volatile Threads ticker;
+
+  /** Whether the servers have lost state that no restore has made good yet. */
+  private boolean lacksState;
 
   public Coordinator(ClusterSpec cluster, Optional<TaskId> self, Settings settings) {
     this.settings = settings;
@@ -42,22 +52,17 @@ public final class Coordinator implements AutoCloseable {
     this.job = Job.takeOver(cluster, settings, firstMeeting);
     this.shipments = new Shipments(job.catalog()::bind);
     this.dispatcher = new Dispatcher(job, settings);
-    job.onServerLoss(loss -> dispatcher.tell(scheduler -> scheduler.halt(loss)));
-    this.session =
-        Client.open(
-            cluster,
-            settings.credentials(),
-            settings.heartbeatTimeout(),
-            job.catalog()::bind,
-            new DirectAccess.OnTask(job.info()));
+    this.session = openSession(cluster);
     this.roster = new Roster(cluster, settings, dispatcher, this::stream, firstMeeting);
-    roster.follow(session::update);
+    roster.follow(changed -> session.update(changed));
     roster.follow(shipments::publish);
-    for (Peer server : job.peers()) {
-      admissions.start("admissions-" + server.incarnation().task(), new Admissions(server, roster));
-    }
-    this.settler = new Threads().start("settler", new Settler(job, dispatcher, settings));
-    this.ticker = new Threads().start("ticker", new Ticker(job, dispatcher, settings, roster));
+    this.keeper = new ServerKeeper(this, settings);
+    this.clerks = startClerks();
+    this.ticker = startTicker();
+  }
+
+  public Keeper keeper() {
+    return keeper;
   }
 
   public Roster roster() {
@@ -114,13 +119,98 @@ public final class Coordinator implements AutoCloseable {
     session.close();
     dispatcher.close(settings.cancelTimeout().plus(settings.heartbeatTimeout()));
     interrupted |= Thread.interrupted();
-    admissions.stop();
-    settler.stop();
+    clerks.stop();
     roster.close(job.end());
     ticker.stop();
     if (interrupted) {
       Thread.currentThread().interrupt();
     }
+  }
+
+  Job job() {
+    return job;
+  }
+
+  /**
+   * Gives up all closures, fences their workers with a new epoch, lets {@code restore} fill the
+   * servers, and goes on. If that fails, every call fails until a later one succeeds. Calls take
+   * turns.
+   *
+   * @param leftAlone the variables that {@code restore} will not fill
+   */
+  void underNewEpoch(List<String> leftAlone, Consumer<Job> restore) {
+    requireOpen();
+    // Not a cancellation, which would promise that a step changed nothing.
+    PacelineException reason = new AbortedException("a restore of the job's state has begun");
+    dispatcher.suspend(reason);
+    clerks.stop();
+    Job former = job;
+    job = former.retake(roster.cluster(), settings);
+    former.disconnect(reason);
+    ticker.stop();
+    ticker = startTicker();
+    try {
+      if ((lacksState || !job.isResumed()) && !leftAlone.isEmpty()) {
+        lacksState = true;
+        throw new FailedPreconditionException(
+            "the servers have lost their state, so every variable must be restored, also "
+                + leftAlone);
+      }
+      lacksState = true;
+      restore.accept(job);
+      lacksState = false;
+      job.catalog().reachThrough(job.servers());
+      Session ended = session;
+      session = openSession(roster.cluster());
+      ended.close();
+      dispatcher.restart(job);
+      clerks = startClerks();
+    } finally {
+      if (closed.get()) { // While this waited, so the closing missed what it has started.
+        session.close();
+        clerks.stop();
+        job.end();
+        ticker.stop();
+      }
+    }
+    requireOpen();
+  }
+
+  private void requireOpen() {
+    if (closed.get()) {
+      throw new FailedPreconditionException("the coordinator is closed");
+    }
+  }
+
+  private Session openSession(ClusterSpec cluster) {
+    return Client.open(
+        cluster,
+        settings.credentials(),
+        settings.heartbeatTimeout(),
+        job.catalog()::bind,
+        new DirectAccess.OnTask(job.info()));
+  }
+
+  /** Starts what deals with the servers in this epoch. */
+  private Threads startClerks() {
+    Job served = job;
+    served.onServerLoss(
+        loss ->
+            dispatcher.tell(
+                scheduler -> {
+                  if (served.equals(job)) {
+                    scheduler.halt(loss);
+                  }
+                }));
+    Threads threads = new Threads().start("settler", new Settler(served, dispatcher, settings));
+    for (Peer server : served.peers()) {
+      threads.start("admissions-" + server.incarnation().task(), new Admissions(server, roster));
+    }
+    return threads;
+  }
+
+  private Threads startTicker() {
+    return new Threads().start("ticker", new Ticker(job, dispatcher, settings, roster));
   }
 
   private WorkerStream stream(Peer worker) {

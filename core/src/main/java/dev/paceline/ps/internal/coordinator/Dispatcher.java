@@ -38,14 +38,37 @@ final class Dispatcher {
   /** Bounded by the attempts in flight, which are bounded for each worker. */
   private final BlockingQueue<Long> doubts = new LinkedBlockingQueue<>();
 
-  private final Scheduler scheduler;
   private final int queueCapacity;
+  private final int maxTries;
+  private Scheduler scheduler;
+  private long epoch;
   private boolean closed;
 
   Dispatcher(Job job, Settings settings) {
     this.queueCapacity = settings.queueCapacity();
-    this.scheduler =
-        new Scheduler(new Sender(), job.info().getEpoch(), job.applied(), settings.maxTries());
+    this.maxTries = settings.maxTries();
+    this.epoch = job.info().getEpoch();
+    this.scheduler = new Scheduler(new Sender(), epoch, job.applied(), maxTries);
+  }
+
+  /** Fails every closure at once, and every call until a {@link #restart}. */
+  void suspend(PacelineException reason) {
+    tell(
+        _ -> {
+          scheduler.halt(reason);
+          dropStreams();
+        });
+  }
+
+  /** Schedules again, for servers that have been restored under a new epoch. */
+  void restart(Job job) {
+    tell(
+        _ -> {
+          dropStreams();
+          doubts.clear();
+          epoch = job.info().getEpoch();
+          scheduler = new Scheduler(new Sender(), epoch, job.applied(), maxTries);
+        });
   }
 
   void submit(Closure closure) {
@@ -115,6 +138,10 @@ final class Dispatcher {
   void attach(WorkerStream stream) {
     tell(
         _ -> {
+          if (stream.epoch() != epoch) {
+            stream.renew();
+            return;
+          }
           streams.put(stream.task(), stream);
           scheduler.workerJoined(stream.task());
         });
@@ -171,6 +198,13 @@ final class Dispatcher {
       streams().forEach(stream -> detach(stream, reason));
     } finally {
       lock.unlock();
+    }
+  }
+
+  private void dropStreams() {
+    for (WorkerStream stream : streams()) {
+      detach(stream, new CancelledException("a checkpoint is being restored"));
+      stream.renew();
     }
   }
 

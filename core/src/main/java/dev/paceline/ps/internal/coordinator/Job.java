@@ -31,6 +31,7 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -48,7 +49,13 @@ public final class Job {
   private final JobInfo info;
   private final Catalog catalog;
 
-  private Job(List<Peer> peers, JobInfo described, Settings settings) {
+  private final boolean isResumed;
+
+  /** The highest epoch that this coordinator has tried to set, through whichever of its holds. */
+  private long claimedEpoch;
+
+  private Job(List<Peer> peers, JobInfo described, Settings settings, @Nullable Job former) {
+    this.claimedEpoch = described.getEpoch();
     this.peers = peers;
     this.servers = new Servers(described, settings.credentials());
     for (int i = 0; i < peers.size(); i++) {
@@ -60,10 +67,17 @@ public final class Job {
           servers.callAll(Request.newBuilder().setTakeOver(Wire.NOTHING)).stream()
               .map(Reply::getHoldings)
               .toList();
-      boolean resumes = isWhole(holdings);
-      long id = resumes ? resume(holdings, described.getEpoch()) : begin(holdings);
+      this.isResumed = isWhole(holdings);
+      if (former == null) {
+        warnOfLeftovers(holdings);
+      }
+      long newId = former == null ? ThreadLocalRandom.current().nextLong() : former.info.getId();
+      long id = isResumed ? resume(holdings, described.getEpoch()) : begin(newId);
       this.info = described.toBuilder().setId(id).build();
-      this.catalog = new Catalog(id, servers, resumes ? holdings : List.of());
+      this.catalog =
+          former == null
+              ? new Catalog(id, servers, isResumed ? holdings : List.of())
+              : former.catalog;
     } catch (RuntimeException e) {
       disconnect();
       throw e;
@@ -72,6 +86,20 @@ public final class Job {
 
   /** Waits for every server, and makes this process their only coordinator. */
   public static Job takeOver(ClusterSpec cluster, Settings settings, Consumer<Peer> firstMeeting) {
+    return takeOver(cluster, settings, firstMeeting, null);
+  }
+
+  /**
+   * Waits for every server, and holds them under a new epoch. The new hold has this one's id and
+   * catalog, so the handles of variables stay good. If a server has lost its state, all are
+   * emptied.
+   */
+  Job retake(ClusterSpec cluster, Settings settings) {
+    return takeOver(cluster, settings, _ -> {}, this);
+  }
+
+  private static Job takeOver(
+      ClusterSpec cluster, Settings settings, Consumer<Peer> firstMeeting, @Nullable Job former) {
     JobInfo.Builder info =
         JobInfo.newBuilder()
             .setCancelTimeoutMillis(settings.cancelTimeout().toMillis())
@@ -83,6 +111,9 @@ public final class Job {
         peers.add(Peer.await(task, address, settings.credentials(), settings.taskTimeout()));
         firstMeeting.accept(peers.getLast());
         Description description = describe(peers.getLast(), settings);
+        if (former != null && description.getEpoch() > former.claimedEpoch) {
+          throw new AbortedException("another coordinator has taken over " + task, task, null);
+        }
         info.setEpoch(Math.max(info.getEpoch(), description.getEpoch() + 1));
         info.addServers(
             ServerInfo.newBuilder()
@@ -90,7 +121,10 @@ public final class Job {
                 .setIncarnation(peers.getLast().incarnation().id())
                 .setAddress(new Address(address.host(), description.getLinkPort()).toString()));
       }
-      return new Job(peers, info.build(), settings);
+      if (former != null) {
+        info.setEpoch(++former.claimedEpoch);
+      }
+      return new Job(peers, info.build(), settings, former);
     } catch (RuntimeException e) {
       peers.forEach(Peer::close);
       throw e;
@@ -103,6 +137,11 @@ public final class Job {
 
   List<Peer> peers() {
     return peers;
+  }
+
+  /** Whether the servers kept their state when this hold began. */
+  boolean isResumed() {
+    return isResumed;
   }
 
   JobInfo info() {
@@ -142,9 +181,14 @@ public final class Job {
     return ours;
   }
 
-  private void disconnect() {
+  /** Lets go of the servers without ending the job. Calls through this hold fail from now on. */
+  void disconnect(PacelineException reason) {
     peers.forEach(Peer::close);
-    servers.close(new FailedPreconditionException("the strategy is closed"));
+    servers.close(reason);
+  }
+
+  private void disconnect() {
+    disconnect(new FailedPreconditionException("the strategy is closed"));
   }
 
   private void lost(int server, UnavailableException loss) {
@@ -174,11 +218,15 @@ public final class Job {
         && holdings.stream().allMatch(each -> each.getPlacement().equals(first));
   }
 
-  private long begin(List<Holdings> leftovers) {
-    if (leftovers.stream().anyMatch(each -> each.getVariablesCount() > 0)) {
+  private static void warnOfLeftovers(List<Holdings> holdings) {
+    if (isWhole(holdings)) {
+      LOG.warn("Resuming a job whose coordinator did not close: its variables and steps are kept");
+    } else if (holdings.stream().anyMatch(each -> each.getVariablesCount() > 0)) {
       LOG.warn("The servers hold only part of an earlier job, which cannot go on. Starting afresh");
     }
-    long id = ThreadLocalRandom.current().nextLong();
+  }
+
+  private long begin(long id) {
     servers.callAll(
         Request.newBuilder()
             .setBegin(Placement.newBuilder().setJob(id).setServerCount(servers.count())));
@@ -186,7 +234,6 @@ public final class Job {
   }
 
   private long resume(List<Holdings> holdings, long epoch) {
-    LOG.warn("Resuming a job whose coordinator did not close: its variables and steps are kept");
     holdings.forEach(each -> applied.addAll(each.getAppliedList()));
     List<Long> staged =
         holdings.stream().flatMap(each -> each.getStagedList().stream()).distinct().toList();

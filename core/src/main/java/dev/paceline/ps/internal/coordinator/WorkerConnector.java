@@ -113,7 +113,7 @@ final class WorkerConnector {
       PacelineException why = awaitEnd(stream.end());
       dispatcher.detach(stream, why);
       current = null;
-      if (!hasJobEnded()) {
+      if (!hasJobEnded() && !stream.isRenewed()) {
         LOG.warn("{}. Its closures go to the other workers", why.getMessage());
       }
       return true;

@@ -38,6 +38,7 @@ import org.jspecify.annotations.Nullable;
 /** The coordinator's end of one session on one worker: actions go out, and events come in. */
 final class WorkerStream {
   private final TaskId task;
+  private final long epoch;
   private final Dispatcher dispatcher;
   private final Shipments shipments;
   private final CompletableFuture<PacelineException> end = new CompletableFuture<>();
@@ -46,9 +47,11 @@ final class WorkerStream {
   private final Map<Long, Payload.Assembler> arriving = new HashMap<>();
 
   private final StreamObserver<ToWorker> outbound;
+  private volatile boolean isRenewed;
 
   WorkerStream(Peer worker, JobInfo job, Dispatcher dispatcher, Shipments shipments) {
     this.task = worker.incarnation().task();
+    this.epoch = job.getEpoch();
     this.dispatcher = dispatcher;
     this.shipments = shipments;
     this.outbound =
@@ -60,9 +63,24 @@ final class WorkerStream {
     return task;
   }
 
+  /** The epoch in which its worker addresses the servers. */
+  long epoch() {
+    return epoch;
+  }
+
   /** Completes with the reason when the session is over. Complete it to give the session up. */
   CompletableFuture<PacelineException> end() {
     return end;
+  }
+
+  /** Ends the session only so that the worker connects again, in a new epoch. */
+  void renew() {
+    isRenewed = true;
+    end.complete(new CancelledException("the epoch has changed"));
+  }
+
+  boolean isRenewed() {
+    return isRenewed;
   }
 
   void run(List<Attempt> attempts) {

@@ -121,10 +121,17 @@ public final class Ledger<W, R> {
 
   /** The attempts that a new coordinator has to resolve. */
   public List<Long> staged() {
-    return entries.entrySet().stream()
-        .filter(entry -> entry.getValue().state() == State.STAGED)
-        .map(Map.Entry::getKey)
-        .toList();
+    return attemptsIn(State.STAGED);
+  }
+
+  /** The applied attempts that the mark has not passed yet. */
+  public List<Long> applied() {
+    return attemptsIn(State.APPLIED);
+  }
+
+  /** For a restore, which undoes steps. */
+  public void forgetSteps() {
+    appliedSteps.clear();
   }
 
   public List<StepRange> appliedSteps() {
@@ -134,6 +141,13 @@ public final class Ledger<W, R> {
   /** How many attempts are remembered one by one. */
   public int size() {
     return entries.size();
+  }
+
+  private List<Long> attemptsIn(State state) {
+    return entries.entrySet().stream()
+        .filter(entry -> entry.getValue().state() == state)
+        .map(Map.Entry::getKey)
+        .toList();
   }
 
   private boolean isSettled(long attempt) {

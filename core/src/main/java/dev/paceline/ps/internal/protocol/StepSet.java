@@ -26,6 +26,10 @@ public final class StepSet {
     ranges.forEach(range -> add(range.getSequence(), range.getFirst(), range.getEnd()));
   }
 
+  public void clear() {
+    sequences.clear();
+  }
+
   public boolean contains(StepName step) {
     Map.Entry<Long, Long> below = rangesOf(step.getSequence()).floorEntry(step.getIndex());
     return below != null && step.getIndex() < below.getValue();

@@ -1,5 +1,6 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.checkpoint.internal.Slice;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.ps.internal.client.RowSplit;
 import dev.paceline.ps.internal.client.Wire;
@@ -7,15 +8,34 @@ import dev.paceline.ps.internal.wire.VariablePart;
 import dev.paceline.ps.internal.wire.Write;
 import dev.paceline.strategy.internal.Cell;
 import dev.paceline.strategy.internal.Operation;
+import dev.paceline.tensor.Shape;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /** A run of one variable's rows, or all of them, and where in the variable they belong. */
 record Part(VariablePart info, Cell cell) {
   static Part create(VariablePart info, MemorySegment initial) {
-    Cell cell = new Cell(Wire.dtype(info.getVariable()), RowSplit.of(info).shape(info.getIndex()));
-    cell.apply(Operation.Plain.ASSIGN, new Operands(initial).take(cell.byteSize()));
-    return new Part(info, cell);
+    Part part = zeros(info);
+    part.cell.apply(Operation.Plain.ASSIGN, new Operands(initial).take(part.cell.byteSize()));
+    return part;
+  }
+
+  static Part zeros(VariablePart info) {
+    Shape shape = RowSplit.of(info).shape(info.getIndex());
+    return new Part(info, new Cell(Wire.dtype(info.getVariable()), shape));
+  }
+
+  /** The part as a checkpoint sees it. */
+  Slice slice() {
+    RowSplit split = RowSplit.of(info);
+    int index = info.getIndex();
+    return new Slice(
+        name(),
+        cell.dtype(),
+        split.whole(),
+        split.firstRow(index),
+        split.firstRow(index + 1),
+        cell);
   }
 
   String name() {

@@ -25,6 +25,12 @@ final class Parts {
     parts.putIfAbsent(new Key(part.name(), info.getIndex()), part);
   }
 
+  /** Returns a part that is about to be restored, of zeros if this server has lost it. */
+  Part obtain(VariablePart info) {
+    Key key = new Key(info.getVariable().getName(), info.getIndex());
+    return parts.computeIfAbsent(key, _ -> Part.zeros(info));
+  }
+
   void remove(String variable) {
     parts.keySet().removeIf(key -> key.variable().equals(variable));
   }

@@ -6,6 +6,7 @@ import dev.paceline.ps.internal.protocol.Ledger;
 import dev.paceline.ps.internal.protocol.Ledger.Testimony;
 import dev.paceline.ps.internal.server.BufferPool.Buffer;
 import dev.paceline.ps.internal.wire.Advance;
+import dev.paceline.ps.internal.wire.CheckpointReply;
 import dev.paceline.ps.internal.wire.Holdings;
 import dev.paceline.ps.internal.wire.Placement;
 import dev.paceline.ps.internal.wire.RoundRequest;
@@ -13,6 +14,7 @@ import dev.paceline.ps.internal.wire.RoundStatus;
 import dev.paceline.ps.internal.wire.RoundsInfo;
 import dev.paceline.ps.internal.wire.Settle;
 import dev.paceline.ps.internal.wire.Stage;
+import dev.paceline.ps.internal.wire.StepRange;
 import dev.paceline.ps.internal.wire.Write;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
@@ -32,6 +34,8 @@ final class Shard {
 
   /** Guarded by itself. */
   private final Ledger<StagedWrites, MemorySegment> ledger = new Ledger<>();
+
+  private volatile boolean isWhole = true;
 
   Shard(Placement placement) {
     this.placement = placement;
@@ -108,8 +112,37 @@ final class Shard {
     }
   }
 
+  /** What a cut has to know. */
+  CheckpointReply attempts() {
+    synchronized (ledger) {
+      return CheckpointReply.newBuilder()
+          .addAllStaged(ledger.staged())
+          .addAllApplied(ledger.applied())
+          .build();
+    }
+  }
+
+  List<StepRange> appliedSteps() {
+    synchronized (ledger) {
+      return ledger.appliedSteps();
+    }
+  }
+
+  void forgetSteps() {
+    synchronized (ledger) {
+      ledger.forgetSteps();
+    }
+  }
+
+  /** Brackets a restore. Gradients that wait in a round were taken for the former weights. */
+  void markWhole(boolean whole) {
+    isWhole = whole;
+    rounds.clear();
+  }
+
   Holdings holdings() {
-    Holdings.Builder holdings = Holdings.newBuilder().setPlacement(placement);
+    Holdings.Builder holdings =
+        Holdings.newBuilder().setPlacement(isWhole ? placement : Placement.getDefaultInstance());
     parts.all().forEach(part -> holdings.addVariables(part.info()));
     synchronized (ledger) {
       return holdings.addAllStaged(ledger.staged()).addAllApplied(ledger.appliedSteps()).build();

@@ -6,6 +6,7 @@ import dev.paceline.error.UnavailableException;
 import dev.paceline.ps.internal.protocol.Ledger.Testimony;
 import dev.paceline.ps.internal.server.BufferPool.Buffer;
 import dev.paceline.ps.internal.wire.Answers;
+import dev.paceline.ps.internal.wire.CheckpointReply;
 import dev.paceline.ps.internal.wire.Holdings;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
@@ -17,6 +18,7 @@ import java.util.List;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** Answers the requests of the current coordinator and its workers, and refuses all others. */
@@ -51,8 +53,11 @@ final class Store {
    */
   private final ReadWriteLock lock = new ReentrantReadWriteLock();
 
+  private final Gate gate = new Gate();
+
   private volatile long epoch;
   private @Nullable Shard shard;
+  private @Nullable ShardCheckpoints checkpoints;
 
   Store(Incarnation self, BufferPool buffers) {
     this.self = self;
@@ -67,14 +72,47 @@ final class Store {
     if (request.getIncarnation() != self.id()) {
       throw new UnavailableException(self.task() + " has restarted", self.task(), null);
     }
+    if (request.hasCheckpoint()) {
+      Reply.Builder reply = Reply.newBuilder().setCheckpoint(beginCheckpointing(request).get());
+      return Response.of(reply, List.of(), null);
+    }
     Lock held =
         switch (request.getKindCase()) {
           case READ, WRITE, STAGE, APPLY, ROUND, CREATE, ADVANCE -> lock.readLock();
           default -> lock.writeLock();
         };
+    while (true) {
+      held.lock();
+      try {
+        if (gate.isOpen() || !waitsForCut(request)) {
+          return request.hasTakeOver() ? takeOver(request.getEpoch()) : serve(request, bulk);
+        }
+      } finally {
+        held.unlock();
+      }
+      gate.awaitOpen();
+    }
+  }
+
+  /** An advance waits too, or a copy could list a step that came after another server's copy. */
+  private static boolean waitsForCut(Request request) {
+    return switch (request.getKindCase()) {
+      case READ, QUERY, ROUND, TAKE_OVER -> false;
+      default -> true;
+    };
+  }
+
+  private Supplier<CheckpointReply> beginCheckpointing(Request request) {
+    Lock held = request.getCheckpoint().hasHoldMillis() ? lock.writeLock() : lock.readLock();
     held.lock();
     try {
-      return request.hasTakeOver() ? takeOver(request.getEpoch()) : serve(request, bulk);
+      if (request.getEpoch() != epoch) {
+        throw superseded();
+      }
+      if (checkpoints == null) {
+        throw ended();
+      }
+      return checkpoints.begin(request.getCheckpoint());
     } finally {
       held.unlock();
     }
@@ -86,6 +124,9 @@ final class Store {
       throw superseded();
     }
     epoch = newEpoch;
+    if (checkpoints != null) {
+      checkpoints.abandon();
+    }
     Holdings holdings = shard == null ? Holdings.getDefaultInstance() : shard.holdings();
     return Response.of(Reply.newBuilder().setHoldings(holdings), List.of(), null);
   }
@@ -117,12 +158,17 @@ final class Store {
       case REMOVE -> shard().parts().remove(request.getRemove());
       case SETTLE -> shard().settle(request.getSettle());
       case ADVANCE -> shard().advance(request.getAdvance());
-      case BEGIN -> shard = new Shard(request.getBegin());
+      case BEGIN -> {
+        shard = new Shard(request.getBegin());
+        checkpoints = new ShardCheckpoints(self.task(), shard, gate);
+      }
       case END -> {
         shard = null;
+        checkpoints = null;
         buffers.clear();
       }
-      case TAKE_OVER, KIND_NOT_SET -> throw new InvalidArgumentException("unknown request");
+      case TAKE_OVER, CHECKPOINT, KIND_NOT_SET ->
+          throw new InvalidArgumentException("unknown request");
     }
     return Response.EMPTY;
   }
@@ -140,9 +186,13 @@ final class Store {
 
   private Shard shard() {
     if (shard == null) {
-      throw new AbortedException("the job has ended", self.task(), null);
+      throw ended();
     }
     return shard;
+  }
+
+  private AbortedException ended() {
+    return new AbortedException("the job has ended", self.task(), null);
   }
 
   private AbortedException superseded() {

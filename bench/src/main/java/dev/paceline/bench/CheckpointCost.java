@@ -1,0 +1,172 @@
+package dev.paceline.bench;
+
+import dev.paceline.checkpoint.Checkpoint;
+import dev.paceline.checkpoint.CheckpointManager;
+import dev.paceline.checkpoint.Checkpointable;
+import dev.paceline.checkpoint.Saved;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.launch.LocalCluster;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.ps.ParameterServerStrategy;
+import dev.paceline.ps.Partitioner;
+import dev.paceline.storage.Storage;
+import dev.paceline.strategy.Strategy;
+import dev.paceline.strategy.Variable;
+import dev.paceline.tensor.Tensor;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.Consumer;
+
+/**
+ * What saving 1 GiB of weights and momentum costs, in one process and on two parameter servers,
+ * beside a plain copy and a plain synced write of as many bytes. Files go to the temporary folder.
+ */
+final class CheckpointCost {
+  private static final long STATE_BYTES = 1L << 30;
+  private static final int VARIABLES = 32;
+  private static final long FLOATS = STATE_BYTES / 2 / VARIABLES / Float.BYTES;
+  private static final int SAVES = 3;
+
+  private final Path folder;
+  private final MemorySegment source;
+
+  private CheckpointCost(Path folder, MemorySegment source) {
+    this.folder = folder;
+    this.source = source;
+  }
+
+  static void run() {
+    try (Arena arena = Arena.ofConfined()) {
+      Path folder = Files.createTempDirectory("paceline-bench");
+      try {
+        new CheckpointCost(folder, arena.allocate(STATE_BYTES).fill((byte) 1))
+            .measure(arena.allocate(STATE_BYTES));
+      } finally {
+        Storage.of(folder.toUri()).deleteFolder(folder.toUri());
+      }
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  private void measure(MemorySegment target) throws IOException {
+    double[] copies = new double[SAVES];
+    Arrays.setAll(copies, _ -> millis(() -> target.copyFrom(source)));
+    Harness.report("baseline", "checkpoint-copy", median(copies), "ms");
+
+    try (var strategy = MultiWorkerMirroredStrategy.local()) {
+      fill(strategy);
+      compare("local", strategy, List.of(ProcessHandle.current().pid()), Runnable::run);
+    }
+    try (LocalCluster cluster = LocalCluster.workers(1).parameterServers(2).startProcesses();
+        var strategy = ParameterServerStrategy.connect(cluster.resolver())) {
+      fill(strategy);
+      List<Long> servers = List.of(cluster.pid(TaskId.ps(0)), cluster.pid(TaskId.ps(1)));
+      compare("ps", strategy, servers, save -> amidSteps(strategy, save));
+    }
+  }
+
+  private static void fill(Strategy strategy) {
+    Tensor values = Tensor.randomUniform(0, FLOATS);
+    for (int i = 0; i < VARIABLES; i++) {
+      strategy.variable("w" + i, values).applyGradient(Optimizer.sgd(0.1).momentum(0.9), values);
+    }
+  }
+
+  private void compare(
+      String name, Checkpointable strategy, List<Long> holders, Consumer<Runnable> around)
+      throws IOException {
+    double[] pauses = new double[SAVES];
+    double[] rates = new double[SAVES];
+    double[] plainRates = new double[SAVES];
+    long before = 0;
+    for (long pid : holders) {
+      before += resetPeak(pid);
+    }
+    try (var manager = CheckpointManager.builder(folder.resolve(name)).keep(SAVES).open(strategy)) {
+      manager.saveIfDue(0); // As a loop does after its first step, which reserves the memory.
+      for (int i = 0; i < SAVES; i++) {
+        plainRates[i] = rate(plainWrite());
+        long step = i + 1L;
+        around.accept(() -> manager.save(step));
+        Saved saved = manager.await().orElseThrow();
+        pauses[i] = saved.pause().toNanos() / 1e6;
+        rates[i] = rate(saved.total().minus(saved.pause()).toNanos() / 1e6);
+      }
+    }
+    long peak = 0;
+    for (long pid : holders) {
+      peak += statusBytes(pid, "VmHWM:");
+    }
+    Checkpoint.open(Checkpoint.list(folder.resolve(name)).getLast()).verify();
+    String workload = "checkpoint-" + name;
+    Harness.report("paceline", workload + "-pause", median(pauses), "ms");
+    Harness.report(
+        "paceline", workload + "-longest-pause", Arrays.stream(pauses).max().orElseThrow(), "ms");
+    Harness.report("paceline", workload + "-memory", (peak - before) * 1.0 / STATE_BYTES, "copies");
+    Harness.report("paceline", workload + "-write", median(rates), "MB/s");
+    Harness.report("baseline", workload + "-write", median(plainRates), "MB/s");
+  }
+
+  /** Saves while steps that write to both servers are in flight, and then lets them end. */
+  private static void amidSteps(ParameterServerStrategy strategy, Runnable save) {
+    Variable counts = strategy.variable("counts", () -> Tensor.zeros(2), Partitioner.fixed(2));
+    for (int i = 0; i < 200; i++) {
+      strategy.coordinator().scheduleStep(() -> counts.assignAdd(1));
+    }
+    save.run();
+    strategy.coordinator().join();
+  }
+
+  private double plainWrite() throws IOException {
+    Path file = folder.resolve("plain");
+    long start = System.nanoTime();
+    try (FileChannel out =
+        FileChannel.open(file, StandardOpenOption.CREATE_NEW, StandardOpenOption.WRITE)) {
+      for (ByteBuffer bytes = source.asByteBuffer(); bytes.hasRemaining(); ) {
+        out.write(bytes);
+      }
+      out.force(true);
+    }
+    double millis = (System.nanoTime() - start) / 1e6;
+    Files.delete(file);
+    return millis;
+  }
+
+  /** Lowers Linux's record of a process's peak memory to its present use, and returns that. */
+  private static long resetPeak(long pid) throws IOException {
+    Files.writeString(Path.of("/proc/" + pid + "/clear_refs"), "5");
+    return statusBytes(pid, "VmRSS:");
+  }
+
+  private static long statusBytes(long pid, String field) throws IOException {
+    return Files.readAllLines(Path.of("/proc/" + pid + "/status")).stream()
+        .filter(line -> line.startsWith(field))
+        .mapToLong(line -> 1024 * Long.parseLong(line.replaceAll("\\D", "")))
+        .sum();
+  }
+
+  private static double millis(Runnable work) {
+    long start = System.nanoTime();
+    work.run();
+    return (System.nanoTime() - start) / 1e6;
+  }
+
+  private static double rate(double millis) {
+    return STATE_BYTES / 1e3 / millis;
+  }
+
+  private static double median(double[] values) {
+    return Arrays.stream(values).sorted().toArray()[values.length / 2];
+  }
+}

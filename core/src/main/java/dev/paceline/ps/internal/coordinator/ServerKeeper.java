@@ -1,0 +1,228 @@
+package dev.paceline.ps.internal.coordinator;
+
+import dev.paceline.checkpoint.AppliedSteps;
+import dev.paceline.checkpoint.internal.Contents;
+import dev.paceline.checkpoint.internal.CutTurn;
+import dev.paceline.checkpoint.internal.Keeper;
+import dev.paceline.checkpoint.internal.LoadPlan;
+import dev.paceline.checkpoint.internal.Probe;
+import dev.paceline.error.DeadlineExceededException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.ps.internal.client.RemoteVariable;
+import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.protocol.CutRule;
+import dev.paceline.ps.internal.wire.Advance;
+import dev.paceline.ps.internal.wire.Attempts;
+import dev.paceline.ps.internal.wire.CheckpointReply;
+import dev.paceline.ps.internal.wire.CheckpointRequest;
+import dev.paceline.ps.internal.wire.Load;
+import dev.paceline.ps.internal.wire.ProbeFile;
+import dev.paceline.ps.internal.wire.Request;
+import dev.paceline.ps.internal.wire.StepRange;
+import dev.paceline.ps.internal.wire.VariablePart;
+import java.net.URI;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.function.BooleanSupplier;
+import java.util.function.Supplier;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Checkpoints of a job on parameter servers. Each server writes and reads its own rows. */
+final class ServerKeeper implements Keeper {
+  private static final Logger LOG = LoggerFactory.getLogger(ServerKeeper.class);
+  private static final int MAX_TRIES = 3;
+
+  private final Coordinator coordinator;
+  private final Settings settings;
+  private final CutTurn turn = new CutTurn();
+
+  ServerKeeper(Coordinator coordinator, Settings settings) {
+    this.coordinator = coordinator;
+    this.settings = settings;
+  }
+
+  @Override
+  public void requireShared(URI folder) {
+    try (Probe probe = Probe.write(folder, "coordinator")) {
+      ProbeFile.Builder file =
+          ProbeFile.newBuilder().setFolder(folder.toString()).setName(probe.name());
+      chores().onAll("look into the checkpoint folder", Chores.request().setProbe(file));
+    }
+  }
+
+  @Override
+  public List<Declared> variables() {
+    return coordinator.catalog().all().stream()
+        .map(each -> new Declared(each.name(), each.dtype(), each.shape()))
+        .toList();
+  }
+
+  @Override
+  public <R> R decide(Supplier<R> action) {
+    return action.get();
+  }
+
+  @Override
+  public boolean onWriter(BooleanSupplier action) {
+    return action.getAsBoolean();
+  }
+
+  @Override
+  public void reserve() {
+    Chores chores = chores();
+    Thread.ofVirtual()
+        .name("paceline-checkpoint-memory")
+        .start(
+            () -> {
+              try {
+                reserve(chores);
+              } catch (PacelineException e) {
+                LOG.debug("The first save will reserve its memory itself", e);
+              }
+            });
+  }
+
+  @Override
+  public Cut cut() {
+    turn.take();
+    try {
+      Chores chores = chores();
+      AppliedSteps applied = copy(chores);
+      return new Cut(applied, checkpoint -> write(chores, checkpoint), turn);
+    } catch (RuntimeException | Error e) {
+      turn.giveBack();
+      throw e;
+    }
+  }
+
+  @Override
+  public void load(LoadPlan plan) {
+    turn.take();
+    try {
+      List<RemoteVariable> variables = coordinator.catalog().all();
+      List<String> leftAlone =
+          variables.stream()
+              .map(RemoteVariable::name)
+              .filter(name -> plan.storedName().apply(name).isEmpty())
+              .toList();
+      coordinator.underNewEpoch(leftAlone, job -> load(job, plan, variables));
+    } finally {
+      turn.giveBack();
+    }
+  }
+
+  private Chores chores() {
+    return new Chores(coordinator.job(), settings);
+  }
+
+  private static void reserve(Chores chores) {
+    chores.onAll("reserve memory for a checkpoint", Chores.request().setReserve(Wire.NOTHING));
+  }
+
+  private AppliedSteps copy(Chores chores) {
+    // The catalog's lock keeps out a variable of which only some parts exist yet.
+    synchronized (coordinator.catalog()) {
+      for (int tries = 1; ; tries++) {
+        reserve(chores);
+        try {
+          return holdAndCopy(chores);
+        } catch (DeadlineExceededException e) {
+          if (tries == MAX_TRIES) {
+            throw e;
+          }
+        }
+      }
+    }
+  }
+
+  private AppliedSteps holdAndCopy(Chores chores) {
+    CheckpointRequest.Builder cut = Chores.request();
+    // Workers give up a call that stalls, so the hold has to lapse before that.
+    long limit = settings.stallTimeout().dividedBy(2).toMillis();
+    try {
+      List<CheckpointReply> held = chores.onAll("stop for a checkpoint", cut.setHoldMillis(limit));
+      cut.setCopy(Attempts.newBuilder().addAllAttempts(CutRule.toFinish(held)));
+      Map<String, List<AppliedSteps.Range>> sequences = new HashMap<>();
+      for (CheckpointReply server : chores.onAll("copy its state", cut)) {
+        for (StepRange range : server.getStepsList()) {
+          sequences
+              .computeIfAbsent(range.getSequence(), _ -> new ArrayList<>())
+              .add(new AppliedSteps.Range(range.getFirst(), range.getEnd()));
+        }
+      }
+      return new AppliedSteps(sequences);
+    } catch (PacelineException e) {
+      try {
+        chores.onAll("go on", cut.setRelease(Wire.NOTHING));
+      } catch (PacelineException later) {
+        LOG.debug("A hold will have to lapse", later);
+      }
+      throw e;
+    }
+  }
+
+  private static Contents write(Chores chores, URI checkpoint) {
+    return Contents.merge(
+        chores.onAll("write its shards", Chores.request().setWrite(checkpoint.toString())).stream()
+            .map(reply -> Contents.fromJson(reply.getContents()))
+            .toList());
+  }
+
+  private void load(Job job, LoadPlan plan, List<RemoteVariable> variables) {
+    Chores chores = new Chores(job, settings);
+    // Should this process die halfway, its successor must not take the mixture for a job.
+    chores.onAll("begin to restore", Chores.request().setWhole(false));
+    chores.onEach(
+        "load its shards", server -> Chores.request().setLoad(share(server, plan, variables)));
+    if (plan.applied() != null) {
+      List<StepRange> ranges = ranges(plan.applied());
+      chores.onAll("forget its steps", Chores.request().setForgetSteps(Wire.NOTHING));
+      job.servers()
+          .callAll(Request.newBuilder().setAdvance(Advance.newBuilder().addAllApplied(ranges)));
+      job.applied().clear();
+      job.applied().addAll(ranges);
+    }
+    chores.onAll("finish restoring", Chores.request().setWhole(true));
+  }
+
+  private static Load share(int server, LoadPlan plan, List<RemoteVariable> variables) {
+    Load.Builder load =
+        Load.newBuilder()
+            .setSource(plan.source().toString())
+            .setWithOptimizerState(plan.withOptimizerState());
+    for (RemoteVariable variable : variables) {
+      Optional<String> stored = plan.storedName().apply(variable.name());
+      int count = variable.split().parts();
+      for (int part = 0; part < count; part++) {
+        if (stored.isPresent() && variable.server(part) == server) {
+          load.putStoredNames(variable.name(), stored.get())
+              .addParts(
+                  VariablePart.newBuilder()
+                      .setVariable(Wire.info(variable.name(), variable.dtype(), variable.shape()))
+                      .setCount(count)
+                      .setIndex(part));
+        }
+      }
+    }
+    return load.build();
+  }
+
+  private static List<StepRange> ranges(AppliedSteps applied) {
+    List<StepRange> ranges = new ArrayList<>();
+    for (String sequence : applied.sequences().keySet()) {
+      for (AppliedSteps.Range range : applied.ranges(sequence)) {
+        ranges.add(
+            StepRange.newBuilder()
+                .setSequence(sequence)
+                .setFirst(range.first())
+                .setEnd(range.end())
+                .build());
+      }
+    }
+    return ranges;
+  }
+}
