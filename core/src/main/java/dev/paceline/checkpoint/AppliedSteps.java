@@ -57,6 +57,18 @@ public record AppliedSteps(Map<String, List<Range>> sequences) implements Serial
     return ranges(sequence).stream().mapToLong(range -> range.end() - range.first()).sum();
   }
 
+  /** The first steps in a row that are not applied. Past the last applied one, they never end. */
+  public Range firstGap(String sequence) {
+    long first = 0;
+    for (Range range : ranges(sequence)) {
+      if (range.first() > first) {
+        return new Range(first, range.first());
+      }
+      first = range.end();
+    }
+    return new Range(first, Long.MAX_VALUE);
+  }
+
   /** Whether this step is applied. */
   public boolean contains(String sequence, long index) {
     return ranges(sequence).stream().anyMatch(each -> each.first() <= index && index < each.end());

@@ -17,10 +17,12 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.TreeSet;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -128,6 +130,39 @@ public final class CheckpointManager implements AutoCloseable {
           return Optional.of(checkpoint);
         };
     return restore(given, _ -> true).orElseThrow();
+  }
+
+  /**
+   * Restores the tracked state of the newest whole checkpoint, and no variable or applied step: for
+   * a chief that takes over living servers, say.
+   */
+  public Optional<Restored> restoreState() {
+    checkOpen();
+    Optional<Restored> found = decide(folder::newestWhole, _ -> false);
+    found.ifPresent(this::adopt);
+    return found;
+  }
+
+  /**
+   * Whether a save with these metrics would be the new {@link #best}. Never, if none is kept.
+   *
+   * @throws InvalidArgumentException if the builder's metric is not among them
+   */
+  public boolean wouldBeBest(Map<String, Double> metrics) {
+    Retention.Best best = retention.best();
+    if (best == null) {
+      return false;
+    }
+    if (!metrics.containsKey(best.metric())) {
+      throw new InvalidArgumentException(
+          "the best checkpoint is to be chosen by '%s', but the measured metrics are %s"
+              .formatted(best.metric(), new TreeSet<>(metrics.keySet())));
+    }
+    List<Map<String, Double>> rivals = new ArrayList<>();
+    best().ifPresent(checkpoint -> rivals.add(checkpoint.metrics()));
+    rivals.add(metrics);
+    List<Integer> places = IntStream.range(0, rivals.size()).boxed().toList();
+    return best.among(places, rivals::get).equals(Optional.of(places.getLast()));
   }
 
   /** The kept checkpoint that is best by the builder's metric, if any has that metric. */
@@ -242,17 +277,25 @@ public final class CheckpointManager implements AutoCloseable {
 
   private Optional<Restored> restore(Finder finder, Predicate<String> names) {
     checkOpen();
-    Optional<Restored> found = keeper.decide(() -> choose(finder, names)).stream().findFirst();
+    Optional<Restored> found = decide(finder, names);
     found.ifPresent(
         restored -> {
           keeper.load(plan(restored.location(), names, restored.applied()));
-          state.restore(restored.state());
-          restored.skipped().forEach(skipped -> writer.markDamaged(skipped.location()));
-          passed(restored.step());
+          adopt(restored);
           LOG.info(
               "Restored step {} from {}", restored.step(), Storage.describe(restored.location()));
         });
     return found;
+  }
+
+  private Optional<Restored> decide(Finder finder, Predicate<String> names) {
+    return keeper.decide(() -> choose(finder, names)).stream().findFirst();
+  }
+
+  private void adopt(Restored restored) {
+    state.restore(restored.state());
+    restored.skipped().forEach(skipped -> writer.markDamaged(skipped.location()));
+    passed(restored.step());
   }
 
   /** Returns one or none, as a list, which can travel to other workers. */
@@ -298,6 +341,11 @@ public final class CheckpointManager implements AutoCloseable {
 
     private Builder(URI folder) {
       this.folder = folder;
+    }
+
+    /** The run's folder. */
+    public URI folder() {
+      return folder;
     }
 
     /** Makes a save due each time that the step passes a multiple of this. */

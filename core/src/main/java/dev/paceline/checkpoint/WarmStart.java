@@ -4,13 +4,16 @@ import dev.paceline.checkpoint.internal.Archive;
 import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.checkpoint.internal.LoadPlan;
 import dev.paceline.checkpoint.internal.RunFolder;
+import dev.paceline.checkpoint.internal.Scope;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.NotFoundException;
 import dev.paceline.storage.Storage;
+import java.io.Serializable;
 import java.net.URI;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.Function;
 import java.util.function.Predicate;
 import java.util.function.UnaryOperator;
 
@@ -78,21 +81,37 @@ public final class WarmStart {
    *     with another type or shape, or if none is chosen; nothing has changed then
    */
   public void loadInto(Checkpointable strategy) {
-    Keeper keeper = strategy.keeper();
-    URI found =
+    load(strategy.keeper(), Optional::of, _ -> "");
+  }
+
+  /** Not API: for a trainer, in the names that its model and the source's give their weights. */
+  public void loadInto(Checkpointable strategy, Scope scope) {
+    load(
+        strategy.keeper(),
+        scope::weightIn,
+        found -> Archive.isPlainFile(found) ? "" : Scope.prefixIn(Checkpoint.open(found).state()));
+  }
+
+  private record Found(URI location, String prefix) implements Serializable {}
+
+  private void load(
+      Keeper keeper, Function<String, Optional<String>> ownName, Function<URI, String> prefixIn) {
+    Function<String, Optional<String>> chosen = ownName.andThen(name -> name.filter(wanted));
+    Found found =
         keeper.decide(
             () -> {
               List<Keeper.Declared> variables = keeper.variables();
-              if (variables.stream().map(Keeper.Declared::name).noneMatch(wanted)) {
+              if (variables.stream().allMatch(each -> chosen.apply(each.name()).isEmpty())) {
                 throw new FailedPreconditionException(
                     "the warm start chooses none of the program's %d variables"
                         .formatted(variables.size()));
               }
-              URI whole = find();
-              plan(whole).checkFits(variables, _ -> false, List.of());
+              URI location = find();
+              Found whole = new Found(location, prefixIn.apply(location));
+              plan(whole, chosen).checkFits(variables, _ -> false, List.of());
               return whole;
             });
-    keeper.load(plan(found));
+    keeper.load(plan(found, chosen));
   }
 
   private URI find() {
@@ -108,8 +127,11 @@ public final class WarmStart {
         .location();
   }
 
-  private LoadPlan plan(URI found) {
+  private LoadPlan plan(Found found, Function<String, Optional<String>> chosen) {
     return new LoadPlan(
-        found, name -> Optional.of(name).filter(wanted).map(storedName), withOptimizerState, null);
+        found.location(),
+        name -> chosen.apply(name).map(storedName).map(found.prefix()::concat),
+        withOptimizerState,
+        null);
   }
 }

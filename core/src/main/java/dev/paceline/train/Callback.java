@@ -42,4 +42,11 @@ public interface Callback<R> {
    * @param step how many steps of this fit the evaluated weights hold
    */
   record Validation(long step, Evaluation evaluation) {}
+
+  /**
+   * A fit goes on from a checkpoint, or from where an earlier chief left it.
+   *
+   * @param step how many steps of this fit the weights hold
+   */
+  record Resume(long step) {}
 }

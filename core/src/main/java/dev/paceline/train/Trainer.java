@@ -1,5 +1,8 @@
 package dev.paceline.train;
 
+import dev.paceline.checkpoint.CheckpointManager;
+import dev.paceline.checkpoint.Checkpointable;
+import dev.paceline.checkpoint.WarmStart;
 import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.error.FailedPreconditionException;
@@ -10,7 +13,9 @@ import dev.paceline.strategy.Strategy;
 import dev.paceline.tensor.Shape;
 import dev.paceline.train.internal.Backend;
 import dev.paceline.train.internal.Backends;
+import dev.paceline.train.internal.Checkpoints;
 import dev.paceline.train.internal.Columns;
+import dev.paceline.train.internal.Course;
 import dev.paceline.train.internal.EngineModel;
 import dev.paceline.train.internal.EvaluationPlan;
 import dev.paceline.train.internal.FitPlan;
@@ -21,11 +26,14 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.Set;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -59,14 +67,16 @@ public final class Trainer {
   private final List<Callback<Callback.Step>> stepCallbacks = new ArrayList<>();
   private final List<Callback<Callback.Epoch>> epochCallbacks = new ArrayList<>();
   private final List<Callback<Callback.Validation>> validationCallbacks = new ArrayList<>();
+  private final List<Callback<Callback.Resume>> resumeCallbacks = new ArrayList<>();
+  private CheckpointManager.@Nullable Builder checkpoints;
+  private final Map<String, Checkpoints.Tracked> tracked = new LinkedHashMap<>();
+  private @Nullable WarmStart warmStart;
 
   private @Nullable Started started;
-  private int fits;
-  private boolean fitting;
 
   /** What exists once the weights do. The example shapes are empty if the model needed none. */
   private record Started(
-      Model model, Map<String, Shape> exampleShapes, Layout layout, Backend backend) {}
+      Model model, Map<String, Shape> exampleShapes, Layout layout, Course course) {}
 
   private Trainer(Model model, Strategy strategy) {
     this.model = model;
@@ -172,17 +182,72 @@ public final class Trainer {
     return this;
   }
 
+  /** Adds a callback for a fit that goes on from earlier steps, after a restart or a recovery. */
+  public Trainer onResume(Callback<Callback.Resume> callback) {
+    resumeCallbacks.add(callback);
+    return this;
+  }
+
+  /**
+   * Saves into a folder every ten minutes and at the end of each fit, and resumes from it at the
+   * exact batch. The folder is this trainer's alone, and all tasks must share it.
+   */
+  public Trainer checkpoints(Path folder) {
+    return checkpoints(folder.toUri());
+  }
+
+  /** Like {@link #checkpoints(Path)}, for any storage. */
+  public Trainer checkpoints(URI folder) {
+    return checkpoints(CheckpointManager.builder(folder));
+  }
+
+  /**
+   * Like {@link #checkpoints(Path)}, with settings for when to save and what to keep. The best
+   * checkpoint is chosen by {@code "loss"} or a metric of the {@linkplain #validation validation}.
+   */
+  public Trainer checkpoints(CheckpointManager.Builder settings) {
+    requireUnstarted("checkpoints");
+    this.checkpoints = settings;
+    return this;
+  }
+
+  /**
+   * Saves and restores state of your own, such as a callback's, with each checkpoint: 256 KiB of
+   * text in all. What is saved has heard of exactly the steps that the checkpoint holds.
+   */
+  public Trainer track(String name, Supplier<String> save, Consumer<String> restore) {
+    requireUnstarted("track");
+    if (tracked.putIfAbsent(name, new Checkpoints.Tracked(save, restore)) != null) {
+      throw new InvalidArgumentException("the state '" + name + "' is already tracked");
+    }
+    return this;
+  }
+
+  /**
+   * Starts from another run's weights and optimizer state, or from a safetensors file, unless this
+   * run has a checkpoint of its own. The data starts afresh.
+   */
+  public Trainer warmStart(Path source) {
+    return warmStart(WarmStart.from(source));
+  }
+
+  /** Like {@link #warmStart(Path)}, for a choice of weights, by the names that the model uses. */
+  public Trainer warmStart(WarmStart source) {
+    requireUnstarted("warmStart");
+    this.warmStart = source;
+    return this;
+  }
+
   /**
    * Applies each batch of the given number of epochs exactly once.
    *
    * @throws dev.paceline.error.NonFiniteException naming the step and the parameter, if a gradient
    *     holds NaN or infinity; nothing of that step is applied
+   * @throws FailedPreconditionException with the reason, if the fit that it would resume had other
+   *     data, another batch size or another seed
    */
   public FitResult fit(Dataset data, int epochs) {
     requirePositive("the number of epochs", epochs);
-    if (fitting) {
-      throw new FailedPreconditionException("a callback cannot start another fit");
-    }
     if (groups == null) {
       throw new FailedPreconditionException("set an optimizer before calling fit");
     }
@@ -193,18 +258,19 @@ public final class Trainer {
     }
     Started run = start(data);
     Map<String, Optimizer> optimizers = optimizers(groups, run.layout());
-    var recipe = new Recipe(optimizers, maxNorm, microBatchSize, Recipe.deriveSeed(seed, fits));
     var callbacks =
         new FitPlan.Callbacks(
             List.copyOf(stepCallbacks),
             List.copyOf(epochCallbacks),
-            List.copyOf(validationCallbacks));
-    fitting = true;
-    try {
-      return run.backend().fit(new FitPlan(fits++, data, steps, recipe, validation, callbacks));
-    } finally {
-      fitting = false;
-    }
+            List.copyOf(validationCallbacks),
+            List.copyOf(resumeCallbacks));
+    return run.course()
+        .fit(
+            ordinal -> {
+              long fitSeed = Recipe.deriveSeed(seed, ordinal);
+              var recipe = new Recipe(optimizers, maxNorm, microBatchSize, fitSeed);
+              return new FitPlan(ordinal, data, steps, recipe, validation, callbacks);
+            });
   }
 
   /** Measures the loss and the metrics in inference mode, counting each example exactly once. */
@@ -212,12 +278,12 @@ public final class Trainer {
     var plan = new EvaluationPlan(data, metrics);
     return data.batchesPerEpoch() == 0
         ? plan.finish(List.of())
-        : start(data).backend().evaluate(plan);
+        : start(data).course().evaluate(plan);
   }
 
   /** Returns a copy of the present weights. */
   public Weights weights() {
-    return start(null).backend().weights();
+    return start(null).course().weights();
   }
 
   /** Returns a predictor of the present weights, which outlives the strategy. */
@@ -249,8 +315,14 @@ public final class Trainer {
       }
       Weights initial = shaped.initialWeights(seed);
       Layout layout = Layout.of(initial);
+      var settings = new Course.Settings(checkpoints, tracked, warmStart);
+      Backend backend = Backends.open(strategy, shaped, initial);
       started =
-          new Started(shaped, exampleShapes, layout, Backends.open(strategy, shaped, initial));
+          new Started(
+              shaped,
+              exampleShapes,
+              layout,
+              new Course((Checkpointable) strategy, backend, layout, settings));
     }
     return started;
   }
@@ -291,20 +363,24 @@ public final class Trainer {
       }
       return Optional.empty();
     }
-    if (earlyStopping != null) {
-      List<String> names = new ArrayList<>(List.of(Evaluation.LOSS));
-      metrics.forEach(metric -> names.add(metric.name()));
-      if (!names.contains(earlyStopping.metric())) {
-        throw new InvalidArgumentException(
-            "early stopping watches '%s', which is not among the metrics %s"
-                .formatted(earlyStopping.metric(), names));
-      }
+    var evaluation = new EvaluationPlan(validationData, metrics);
+    if (earlyStopping != null && !evaluation.names().contains(earlyStopping.metric())) {
+      throw new InvalidArgumentException(
+          "early stopping watches '%s', which is not among the metrics %s"
+              .formatted(earlyStopping.metric(), evaluation.names()));
     }
     return Optional.of(
         new FitPlan.Validation(
-            new EvaluationPlan(validationData, metrics),
+            evaluation,
             validationSteps.orElse(training.batchesPerEpoch()),
             Optional.ofNullable(earlyStopping)));
+  }
+
+  private void requireUnstarted(String setting) {
+    if (started != null) {
+      throw new FailedPreconditionException(
+          "call " + setting + " before the trainer's weights are first used");
+    }
   }
 
   private static void requirePositive(String what, long value) {

@@ -8,7 +8,7 @@ import dev.paceline.testing.Regression;
 import java.util.Map;
 
 /** A regression whose state "seen" counts how often each "id" was part of an applied step. */
-final class Census extends Regression {
+class Census extends Regression {
   private final int ids;
 
   Census(int ids) {

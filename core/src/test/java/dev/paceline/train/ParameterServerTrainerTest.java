@@ -156,7 +156,7 @@ class ParameterServerTrainerTest {
 
   @Test
   void frozenParametersGetNoGradientAndAreReadOnce() {
-    Variable bias = strategy.variable("model-0/bias", Tensor.zeros(1));
+    Variable bias = strategy.variable("bias", Tensor.zeros(1));
     Variable changes = strategy.variable("changes", Tensor.scalar(0L));
     Model model = watchingBias(bias, changes);
 

@@ -81,7 +81,7 @@ class SparseTrainerTest {
 
     // A dense gradient would have decayed rows 1 and 2.
     assertThat(trainer.weights().get("table").toFloatArray()).containsExactly(-0.5f, 1, 1, -1.5f);
-    var table = (RemoteVariable) strategy.variable("model-0/table", Tensor.ones(4));
+    var table = (RemoteVariable) strategy.variable("table", Tensor.ones(4));
     assertThat(table.split().parts()).isEqualTo(2);
     assertThat(table.read()).isEqualTo(trainer.weights().get("table"));
   }

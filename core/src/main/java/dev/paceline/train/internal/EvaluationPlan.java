@@ -11,6 +11,7 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Stream;
 
 /**
  * One pass over a dataset, cut into ranges of batches that any worker may {@link #measure}.
@@ -24,6 +25,11 @@ public record EvaluationPlan(Dataset data, List<Metric> metrics) implements Seri
 
   public EvaluationPlan {
     metrics = List.copyOf(metrics);
+  }
+
+  /** The names of the loss and the metrics. */
+  public List<String> names() {
+    return Stream.concat(Stream.of(Evaluation.LOSS), metrics.stream().map(Metric::name)).toList();
   }
 
   /** Returns how many ranges there are: none for an empty dataset. */

@@ -42,6 +42,11 @@ public final class FitMonitor {
     epochLoss = epochSoFar;
   }
 
+  /** Reports that the fit goes on from weights that hold this many of its steps. */
+  public void resumed(long applied) {
+    report(plan.callbacks().resume(), new Callback.Resume(applied));
+  }
+
   /**
    * Reports a step, and the end of its epoch if it is that.
    *
@@ -76,11 +81,6 @@ public final class FitMonitor {
         .ifPresent(rule -> judge(rule, cost(rule, validation.evaluation(), evaluation)));
     report(plan.callbacks().validation(), new Callback.Validation(applied, evaluation));
     return plan.keepsBest() && progress.bestStep() == applied;
-  }
-
-  /** Whether the fit, ending now, must go back to the weights that were saved as the best. */
-  public boolean restoresBest() {
-    return plan.keepsBest() && progress.bestStep() > 0;
   }
 
   private void judge(EarlyStopping rule, double cost) {

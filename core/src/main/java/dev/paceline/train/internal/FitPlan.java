@@ -29,7 +29,8 @@ public record FitPlan(
   public record Callbacks(
       List<Callback<Callback.Step>> step,
       List<Callback<Callback.Epoch>> epoch,
-      List<Callback<Callback.Validation>> validation) {}
+      List<Callback<Callback.Validation>> validation,
+      List<Callback<Callback.Resume>> resume) {}
 
   public long epochOf(long step) {
     return step / data.batchesPerEpoch();
@@ -39,12 +40,26 @@ public record FitPlan(
     return step % data.batchesPerEpoch();
   }
 
+  public Optional<EarlyStopping> earlyStopping() {
+    return validation.flatMap(Validation::earlyStopping);
+  }
+
   /** Whether the fit must end with the weights of its best validation. */
   public boolean keepsBest() {
-    return validation
-        .flatMap(Validation::earlyStopping)
-        .map(EarlyStopping::keepsBest)
-        .orElse(false);
+    return earlyStopping().map(EarlyStopping::keepsBest).orElse(false);
+  }
+
+  /** The weights whose best values it keeps: none, or all that are not frozen. */
+  public List<String> keptWeights(Layout layout) {
+    return layout.names().stream()
+        .filter(name -> keepsBest())
+        .filter(name -> recipe.optimizers().containsKey(name) || layout.state().containsKey(name))
+        .toList();
+  }
+
+  /** What its validations measure, if it has any. */
+  List<String> metricNames() {
+    return validation.map(each -> each.evaluation().names()).orElse(List.of());
   }
 
   /** Whether the weights are validated when exactly this many steps are applied. */

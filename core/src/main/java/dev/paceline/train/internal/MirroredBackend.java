@@ -2,6 +2,10 @@ package dev.paceline.train.internal;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.paceline.checkpoint.AppliedSteps;
+import dev.paceline.checkpoint.AppliedSteps.Range;
+import dev.paceline.checkpoint.internal.Keeper;
+import dev.paceline.checkpoint.internal.Scope;
 import dev.paceline.collective.ElasticGroup;
 import dev.paceline.collective.ElasticLoop;
 import dev.paceline.collective.ElasticLoop.Totals;
@@ -12,14 +16,21 @@ import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.train.Evaluation;
-import dev.paceline.train.FitResult;
 import dev.paceline.train.FitResult.Ending;
 import dev.paceline.train.LossSum;
 import dev.paceline.train.Model;
 import dev.paceline.train.Weights;
+import dev.paceline.train.internal.FitRecord.Stage;
+import java.io.Serializable;
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.function.BiConsumer;
 import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Trains on an {@link ElasticGroup}, with the same public calls that a custom loop has. The weights
@@ -32,16 +43,23 @@ final class MirroredBackend implements Backend {
   private final ElasticGroup group;
   private final Layout layout;
   private final Replica replica;
-  private final String scope;
+  private final Keeper keeper;
+  private final Scope scope;
   private final Map<String, ElasticVariable> variables = new HashMap<>();
 
   /** Where early stopping keeps the best weights; empty until a fit asks for that. */
   private final Map<String, ElasticVariable> best = new HashMap<>();
 
+  /** While steps run, these two move on only in the chief's listener, which is where it saves. */
+  private @Nullable List<FitRecord> fits;
+
+  private AppliedSteps applied = AppliedSteps.NONE;
+
   MirroredBackend(MultiWorkerMirroredStrategy strategy, Model model, Weights initial) {
     group = strategy.elastic();
     layout = Layout.of(initial);
-    scope = group.newScope("trainer");
+    keeper = strategy.keeper();
+    scope = new Scope(group.newScope("trainer"), Set.copyOf(layout.names()));
     replica = Replica.of(model, layout);
     strategy.onClose(replica::close);
     replica.load(initial);
@@ -49,20 +67,56 @@ final class MirroredBackend implements Backend {
       Layout.Spec spec = layout.spec(name);
       variables.put(
           name,
-          group.variable(scope + name, spec.dtype(), spec.shape(), () -> replica.buffer(name)));
+          group.variable(
+              scope.variable(name), spec.dtype(), spec.shape(), () -> replica.buffer(name)));
     }
   }
 
   @Override
-  public FitResult fit(FitPlan plan) {
-    if (plan.keepsBest() && best.isEmpty()) {
-      for (String name : layout.names()) {
-        Tensor zeros = Tensor.zeros(layout.spec(name).dtype(), layout.spec(name).shape());
-        best.put(name, group.variable(scope + name + "#best", zeros));
-      }
+  public Scope scope() {
+    return scope;
+  }
+
+  @Override
+  public Optional<List<FitRecord>> history() {
+    return Optional.ofNullable(fits).map(List::copyOf);
+  }
+
+  @Override
+  public void adopt(List<FitRecord> records) {
+    fits = new ArrayList<>(records);
+  }
+
+  @Override
+  public void declareBest(List<String> weights) {
+    for (String name : weights) {
+      Layout.Spec spec = layout.spec(name);
+      best.computeIfAbsent(
+          name, _ -> group.variable(scope.best(name), Tensor.zeros(spec.dtype(), spec.shape())));
     }
+  }
+
+  @Override
+  public void load(Stored checkpoint) {
+    applied = checkpoint.appliedOver(AppliedSteps.NONE, scope);
+    keeper.load(checkpoint.plan(scope, applied));
+  }
+
+  @Override
+  public Position positionOf(AppliedSteps copied) {
+    return new Position(history().orElseThrow(), applied);
+  }
+
+  @Override
+  public boolean hasServers() {
+    return false;
+  }
+
+  @Override
+  public FitRecord fit(FitPlan plan, FitRecord from, Saver saver) {
+    declareBest(plan.keptWeights(layout));
     try (Dataset.Reader reader = plan.data().open()) {
-      return new Fit(plan, reader).run();
+      return new Fit(plan, reader, from, saver).run();
     }
   }
 
@@ -101,39 +155,87 @@ final class MirroredBackend implements Backend {
     /** Called only from inside the group's calls, on whoever is then the chief. */
     private final FitMonitor monitor;
 
-    private Progress progress = Progress.START;
-    private Totals applied = Totals.ZERO;
+    private final Saver saver;
+    private final String sequence;
 
-    /** The epoch's loss when the steps last paused. With epoch callbacks they pause at each end. */
+    // These three are as they were when the steps last paused, and the same on every worker.
+    private FitRecord paused;
+    private AppliedSteps pausedSteps = applied;
+
+    /** With epoch callbacks, the steps pause at the end of each epoch. */
     private LossSum epochLoss = LossSum.ZERO;
 
-    Fit(FitPlan plan, Dataset.Reader reader) {
+    /** The first step of those that are running. */
+    private long first;
+
+    Fit(FitPlan plan, Dataset.Reader reader, FitRecord from, Saver saver) {
       this.plan = plan;
       this.reader = reader;
       this.runner = new StepRunner(replica, layout, plan.recipe());
       this.monitor = new FitMonitor(plan, () -> true);
+      this.saver = saver;
+      this.sequence = Backend.sequence(scope, plan.ordinal());
+      this.paused = from;
     }
 
-    FitResult run() {
+    FitRecord run() {
+      if (paused.stage() == Stage.ENDED_ON_BEST) {
+        swapWithBest();
+      }
+      pauseAt(paused.with(Stage.OPEN));
+      if (paused.steps() > 0) {
+        decide(() -> monitor.resumed(paused.steps()));
+      }
+      saver.begun();
       ElasticLoop loop = loop();
-      while (applied.steps() < plan.steps() && !progress.isStopped()) {
-        ElasticLoop.Result result =
-            loop.run(applied.steps(), plan.nextPause(applied.steps()), this::compute);
-        applied = applied.plus(result.totals());
-        epochLoss =
-            plan.batchOf(applied.steps()) == 0
-                ? LossSum.ZERO
-                : epochLoss.plus(loss(result.totals()));
-        if (result.stopped()) {
-          progress = progress.stopped(Ending.STOPPED_BY_CALLBACK);
-        } else if (plan.validatesAt(applied.steps())) {
-          validate();
-        }
+      Evaluation last = validateIfDue();
+      while (paused.goesOnUnder(plan)) {
+        train(loop);
+        last = validateIfDue();
       }
-      if (plan.keepsBest() && progress.bestStep() > 0) {
-        group.update(() -> best.forEach((name, kept) -> variable(name).assign(kept.read())));
+      FitRecord ended = paused.ended(plan);
+      if (ended.stage() == Stage.ENDED_ON_BEST) {
+        swapWithBest();
+        last = null;
       }
-      return progress.result(applied.steps(), applied.examples());
+      pauseAt(ended);
+      saver.saveNow(last);
+      return ended;
+    }
+
+    /** Takes the first missing steps in a row: a checkpoint from parameter servers has gaps. */
+    private void train(ElasticLoop loop) {
+      Range gap = pausedSteps.firstGap(sequence);
+      first = gap.first();
+      long count = Math.min(gap.end() - first, plan.nextPause(paused.steps()) - paused.steps());
+      ElasticLoop.Result result;
+      try {
+        result = loop.run(first, first + count, this::compute);
+      } catch (RuntimeException e) {
+        // Only the chief has heard of the steps since, and all workers must go on alike.
+        pauseAt(paused);
+        throw e;
+      }
+      Totals totals = result.totals();
+      pausedSteps = pausedSteps.plus(sequence, first, first + totals.steps());
+      FitRecord reached = paused.plus(totals.steps(), totals.examples());
+      epochLoss = plan.batchOf(reached.steps()) == 0 ? LossSum.ZERO : epochLoss.plus(loss(totals));
+      pauseAt(
+          result.stopped()
+              ? reached.with(reached.progress().stopped(Ending.STOPPED_BY_CALLBACK))
+              : reached);
+    }
+
+    private void pauseAt(FitRecord record) {
+      paused = record;
+      publish(record, pausedSteps);
+    }
+
+    private void publish(FitRecord record, AppliedSteps steps) {
+      List<FitRecord> all = requireNonNull(fits);
+      all.subList(plan.ordinal(), all.size()).clear();
+      all.add(record);
+      applied = steps;
     }
 
     private ElasticLoop loop() {
@@ -165,27 +267,73 @@ final class MirroredBackend implements Backend {
     }
 
     private void report(ElasticLoop.Report report, Runnable stop) {
-      monitor.adopt(progress);
+      Totals since = report.earlier().plus(report.totals());
+      FitRecord now = paused.plus(since.steps(), since.examples());
+      monitor.adopt(paused.progress());
       monitor.adopt(epochLoss.plus(loss(report.earlier())));
       monitor.stepApplied(
-          report.step() + 1, report.step(), loss(report.totals()), report.totals().examples());
-      if (monitor.progress().isStopped()) {
+          now.steps(), report.step(), loss(report.totals()), report.totals().examples());
+      now = now.with(monitor.progress());
+      publish(now, pausedSteps.plus(sequence, first, report.step() + 1));
+      if (now.progress().isStopped()) {
         stop.run();
+      } else if (now.goesOnUnder(plan) && !plan.validatesAt(now.steps())) {
+        saver.stepApplied(now.steps());
       }
     }
 
-    private void validate() {
-      progress =
+    private @Nullable Evaluation validateIfDue() {
+      monitor.adopt(paused.progress());
+      if (!monitor.validationIsDue(paused.steps())) {
+        return null;
+      }
+      Judged judged =
           evaluate(
               plan.validation().orElseThrow().evaluation(),
               evaluation -> {
-                monitor.adopt(progress);
-                monitor.validated(applied.steps(), evaluation);
+                monitor.adopt(paused.progress());
+                boolean isBest = monitor.validated(paused.steps(), evaluation);
+                return new Judged(evaluation, monitor.progress(), isBest);
+              });
+      if (judged.isBest()) {
+        updateKept((present, kept) -> kept.assign(present.read()));
+      }
+      pauseAt(paused.with(judged.progress()));
+      if (paused.goesOnUnder(plan)) {
+        saver.validated(paused.steps(), judged.evaluation());
+      }
+      return judged.evaluation();
+    }
+
+    /** Has the chief tell its monitor something, and all workers learn what came of it. */
+    private void decide(Runnable news) {
+      Progress decided =
+          group.onChief(
+              () -> {
+                monitor.adopt(paused.progress());
+                news.run();
                 return monitor.progress();
               });
-      if (plan.keepsBest() && progress.bestStep() == applied.steps()) {
-        group.update(() -> best.forEach((name, kept) -> kept.assign(variable(name).read())));
-      }
+      pauseAt(paused.with(decided));
+    }
+
+    private void swapWithBest() {
+      updateKept(
+          (present, kept) -> {
+            Tensor last = present.read();
+            present.assign(kept.read());
+            kept.assign(last);
+          });
+    }
+
+    private void updateKept(BiConsumer<ElasticVariable, ElasticVariable> change) {
+      List<String> names = plan.keptWeights(layout);
+      group.update(
+          () ->
+              names.forEach(name -> change.accept(variable(name), requireNonNull(best.get(name)))));
     }
   }
+
+  private record Judged(Evaluation evaluation, Progress progress, boolean isBest)
+      implements Serializable {}
 }

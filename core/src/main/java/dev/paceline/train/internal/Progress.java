@@ -1,14 +1,13 @@
 package dev.paceline.train.internal;
 
-import dev.paceline.tensor.Tensor;
 import dev.paceline.train.FitResult;
 import dev.paceline.train.FitResult.Ending;
 import java.io.Serializable;
+import java.nio.LongBuffer;
 import java.util.OptionalLong;
 
 /**
- * What a fit has decided so far: all that a restarted chief or a newcomer needs besides the weights
- * and the counters.
+ * What a fit has decided so far.
  *
  * @param validatedAt the applied steps at the last validation, or 0
  * @param bestStep the applied steps at the last validation that improved, or 0
@@ -22,23 +21,20 @@ public record Progress(long validatedAt, long bestStep, double best, int misses,
   public static final Progress START =
       new Progress(0, 0, Double.POSITIVE_INFINITY, 0, Ending.COMPLETED);
 
-  /** The inverse of {@link #toTensor}. */
-  public static Progress of(Tensor encoded) {
-    long[] fields = encoded.toLongArray();
+  static final int FIELDS = 5;
+
+  static Progress read(LongBuffer in) {
     return new Progress(
-        fields[0],
-        fields[1],
-        Double.longBitsToDouble(fields[2]),
-        (int) fields[3],
-        Ending.values()[(int) fields[4]]);
+        in.get(),
+        in.get(),
+        Double.longBitsToDouble(in.get()),
+        (int) in.get(),
+        Ending.values()[(int) in.get()]);
   }
 
-  /** Returns this value as five int64s. */
-  public Tensor toTensor() {
-    return Tensor.of(
-        new long[] {
-          validatedAt, bestStep, Double.doubleToLongBits(best), misses, ending.ordinal()
-        });
+  void write(LongBuffer out) {
+    out.put(validatedAt).put(bestStep).put(Double.doubleToLongBits(best));
+    out.put(misses).put(ending.ordinal());
   }
 
   public boolean isStopped() {

@@ -47,7 +47,6 @@ class FitMonitorTest {
 
     assertThat(monitor.progress().ending()).isEqualTo(Ending.STOPPED_EARLY);
     assertThat(monitor.progress().bestStep()).isEqualTo(3);
-    assertThat(monitor.restoresBest()).isTrue();
   }
 
   @Test
@@ -59,7 +58,10 @@ class FitMonitorTest {
     veteran.validated(3, evaluation(0.6));
 
     FitMonitor newcomer = new FitMonitor(plan, () -> false);
-    newcomer.adopt(Progress.of(veteran.progress().toTensor()));
+    FitRecord record =
+        FitRecord.begin(new FitIdentity(1, 2, 3, 4, 5, 6, 7, 8)).with(veteran.progress());
+    assertThat(FitRecord.of(record.toTensor(), 0, 0)).isEqualTo(record);
+    newcomer.adopt(record.progress());
 
     assertThat(newcomer.validationIsDue(3)).isFalse();
     assertThat(newcomer.validationIsDue(4)).isTrue();
@@ -89,7 +91,8 @@ class FitMonitorTest {
         steps,
         new Recipe(Map.of(), 1, 1, 0),
         Optional.of(new FitPlan.Validation(evaluation, every, Optional.of(rule))),
-        new FitPlan.Callbacks(List.of(), List.of((epoch, _) -> epochs.add(epoch)), List.of()));
+        new FitPlan.Callbacks(
+            List.of(), List.of((epoch, _) -> epochs.add(epoch)), List.of(), List.of()));
   }
 
   private static Evaluation evaluation(double value) {

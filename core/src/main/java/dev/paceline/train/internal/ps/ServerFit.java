@@ -1,5 +1,6 @@
 package dev.paceline.train.internal.ps;
 
+import dev.paceline.checkpoint.AppliedSteps;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.ps.ClusterCoordinator;
 import dev.paceline.ps.ParameterServerStrategy;
@@ -10,77 +11,107 @@ import dev.paceline.strategy.StepId;
 import dev.paceline.strategy.Variable;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.train.Evaluation;
-import dev.paceline.train.FitResult;
 import dev.paceline.train.internal.EvaluationPlan;
 import dev.paceline.train.internal.FitMonitor;
 import dev.paceline.train.internal.FitPlan;
-import dev.paceline.train.internal.Progress;
+import dev.paceline.train.internal.FitRecord;
+import dev.paceline.train.internal.FitRecord.Stage;
+import dev.paceline.train.internal.Saver;
 import dev.paceline.train.internal.ps.WorkerFit.Outcome;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Set;
+import java.util.Map;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The chief's side of one fit.
  *
- * <p>All that it must remember is on the servers: which named steps are applied, the counters, and
- * the {@link Progress}. Running it again after the chief's death therefore goes on from where it
- * was, and changes nothing if it had ended.
+ * <p>All that it must remember is on the servers: which named steps are applied, and the {@link
+ * FitRecord}. Running it again after the chief's death therefore goes on from where it was.
  */
 final class ServerFit implements AutoCloseable {
   /** One to run, and two queued to cover the time that the chief takes to hear of it and refill. */
   private static final int STEPS_PER_WORKER = 3;
 
+  /** What a fit works on. Early stopping keeps the best values of {@code kept} in {@code best}. */
+  record State(
+      List<FitRecord> earlier,
+      StoredFit stored,
+      StoredModel model,
+      List<Variable> kept,
+      List<Variable> best) {}
+
   private final ParameterServerStrategy strategy;
   private final ClusterCoordinator coordinator;
+  private final State state;
   private final FitPlan plan;
+  private final Saver saver;
   private final FitMonitor monitor;
-  private final String sequence;
-  private final Variable progress;
-  private final WorkerFit.Job job;
   private final PerWorker<WorkerFit> workers;
 
-  private long applied;
+  /** The scheduled steps of which the callbacks have not heard, in the order of their numbers. */
+  private final Map<RemoteValue<Outcome>, Long> unreported = new LinkedHashMap<>();
+
+  /** With the steps that have been reported. */
+  private FitRecord record;
 
   /** Starts from 0 after a restart too, since any earlier step may be the one still missing. */
   private long nextStep;
 
-  ServerFit(ParameterServerStrategy strategy, StoredModel model, FitPlan plan) {
+  ServerFit(
+      ParameterServerStrategy strategy, State state, FitPlan plan, FitRecord from, Saver saver) {
     this.strategy = strategy;
     this.coordinator = strategy.coordinator();
+    this.state = state;
     this.plan = plan;
+    this.saver = saver;
+    this.record = from;
     this.monitor = new FitMonitor(plan, () -> true);
-    this.sequence = coordinator.nextSequence("fit");
-    this.progress = strategy.variable(sequence + "/progress", Progress.START.toTensor());
-    var shipped =
+    var job =
         new WorkerFit.Job(
-            model,
+            state.model(),
             plan.data(),
             plan.recipe(),
             plan.validation().map(FitPlan.Validation::evaluation).orElse(null),
-            strategy.variable(sequence + "/steps", Tensor.scalar(0L)),
-            strategy.variable(sequence + "/examples", Tensor.scalar(0L)));
-    this.job = shipped;
-    this.workers = coordinator.perWorker(() -> new WorkerFit(shipped));
+            state.stored().steps(),
+            state.stored().examples());
+    this.workers = coordinator.perWorker(() -> new WorkerFit(job));
   }
 
-  FitResult run() {
-    monitor.adopt(Progress.of(progress.read()));
-    applied = job.steps().read().longValue();
-    validateIfDue();
-    while (applied < plan.steps() && !monitor.progress().isStopped()) {
-      long pause = plan.nextPause(applied);
-      applied =
+  FitRecord run() {
+    monitor.adopt(record.progress());
+    moveTo(record.with(Stage.OPEN));
+    if (record.steps() > 0) {
+      monitor.resumed(record.steps());
+      record = record.with(monitor.progress());
+    }
+    saver.begun();
+    Evaluation last = validateIfDue();
+    while (record.goesOnUnder(plan)) {
+      long pause = plan.nextPause(record.steps());
+      record =
           InFlight.supervise(coordinator, (InFlight<Outcome> steps) -> trainUntil(pause, steps));
-      validateIfDue();
+      last = validateIfDue();
     }
-    progress.assign(monitor.progress().toTensor());
-    if (monitor.restoresBest()) {
-      restoreBest();
+    moveTo(record.ended(plan));
+    saver.saveNow(record.stage() == Stage.ENDED ? last : null);
+    return state.stored().read();
+  }
+
+  /**
+   * Reports the steps that a copy of the servers holds ahead of the callbacks, so that the users'
+   * state in a checkpoint goes with its weights. Returns the fits as the copy has them.
+   */
+  List<FitRecord> catchUpWith(AppliedSteps copied) {
+    for (var step : new LinkedHashMap<>(unreported).entrySet()) {
+      if (copied.contains(state.stored().sequence(), step.getValue())) {
+        report(step.getKey());
+      }
     }
-    List<Tensor> counts = Variable.readAll(List.of(job.steps(), job.examples()));
-    return monitor.progress().result(counts.get(0).longValue(), counts.get(1).longValue());
+    return Stream.concat(state.earlier().stream(), Stream.of(record)).toList();
   }
 
   @Override
@@ -88,26 +119,34 @@ final class ServerFit implements AutoCloseable {
     workers.close();
   }
 
-  /** Returns how many steps are applied once none is left running. */
-  private long trainUntil(long pause, InFlight<Outcome> steps) {
-    long count = applied;
+  /** Returns the record once no step is left running. */
+  private FitRecord trainUntil(long pause, InFlight<Outcome> steps) {
     while (true) {
       int window = window();
-      while (steps.size() < window && nextStep < pause && !monitor.progress().isStopped()) {
-        steps.add(
-            coordinator.scheduleStep(new StepId(sequence, nextStep), step(workers, nextStep)));
+      while (steps.size() < window && nextStep < pause && !record.progress().isStopped()) {
+        StepId id = new StepId(state.stored().sequence(), nextStep);
+        unreported.put(steps.add(coordinator.scheduleStep(id, step(workers, nextStep))), nextStep);
         nextStep++;
       }
       if (steps.size() == 0) {
-        return Math.max(count, nextStep);
+        return record;
       }
-      RemoteValue<Outcome> finished = steps.take();
-      Outcome outcome = finished.fetch();
-      // A skipped step was applied under an earlier chief, and is in the counter already.
-      if (!finished.wasSkipped()) {
-        monitor.stepApplied(++count, outcome.step(), outcome.loss(), outcome.examples());
+      if (report(steps.take()) && record.goesOnUnder(plan) && !plan.validatesAt(record.steps())) {
+        saver.stepApplied(record.steps());
       }
     }
+  }
+
+  /** Returns whether the step was news. A skipped one was applied earlier, and is counted. */
+  private boolean report(RemoteValue<Outcome> step) {
+    Outcome outcome = step.fetch();
+    if (unreported.remove(step) == null || step.wasSkipped()) {
+      return false;
+    }
+    record = record.plus(1, outcome.examples());
+    monitor.stepApplied(record.steps(), outcome.step(), outcome.loss(), outcome.examples());
+    record = record.with(monitor.progress());
+    return true;
   }
 
   /** Follows the workers as they come and go. */
@@ -119,44 +158,51 @@ final class ServerFit implements AutoCloseable {
     return () -> workers.get().train(step);
   }
 
-  private void validateIfDue() {
+  private @Nullable Evaluation validateIfDue() {
+    long applied = record.steps();
     if (!monitor.validationIsDue(applied)) {
-      return;
+      return null;
     }
     EvaluationPlan validation = plan.validation().orElseThrow().evaluation();
     PerWorker<WorkerFit> fits = workers;
-    long version = applied;
     Evaluation result =
         InFlight.evaluate(
-            coordinator, validation, range -> () -> fits.get().validate(range, version));
-    if (monitor.validated(applied, result)) {
-      saveBest();
-    } else {
-      progress.assign(monitor.progress().toTensor());
+            coordinator, validation, range -> () -> fits.get().validate(range, applied));
+    boolean isBest = monitor.validated(applied, result);
+    store(record.with(monitor.progress()), isBest ? state.kept() : List.of(), state.best());
+    if (record.goesOnUnder(plan)) {
+      saver.validated(applied, result);
     }
+    return result;
   }
 
-  /** One step, so that the saved weights are always those that the saved progress calls best. */
-  private void saveBest() {
-    List<Variable> present = job.model().variables(changing());
-    List<Variable> best = bestOf(present);
-    Variable saved = progress;
-    Tensor decided = monitor.progress().toTensor();
-    await(
-        () ->
-            coordinator.scheduleStep(
-                () -> {
-                  copy(present, best);
-                  saved.assign(decided);
-                }));
+  /** Goes to another stage, in which the best weights and the last may have changed places. */
+  private void moveTo(FitRecord next) {
+    List<Variable> from = new ArrayList<>();
+    List<Variable> to = new ArrayList<>();
+    if (next.stage() == Stage.ENDED_ON_BEST || record.stage() == Stage.ENDED_ON_BEST) {
+      Stream.of(state.kept(), state.best()).forEach(from::addAll);
+      Stream.of(state.best(), state.kept()).forEach(to::addAll);
+    }
+    store(next, from, to);
   }
 
-  /** A named step, or a restarted chief would undo what later fits have learnt. */
-  private void restoreBest() {
-    List<Variable> present = job.model().variables(changing());
-    List<Variable> best = bestOf(present);
-    StepId once = new StepId(sequence + "/restore", 0);
-    await(() -> coordinator.scheduleStep(once, () -> copy(best, present)));
+  /** Copies variables in one step with the record, so that it always tells the truth of them. */
+  private void store(FitRecord next, List<Variable> from, List<Variable> to) {
+    Variable stored = state.stored().record();
+    Tensor encoded = next.toTensor();
+    if (from.isEmpty()) {
+      stored.assign(encoded);
+    } else {
+      await(
+          () ->
+              coordinator.scheduleStep(
+                  () -> {
+                    copy(from, to);
+                    stored.assign(encoded);
+                  }));
+    }
+    record = next;
   }
 
   private void await(Supplier<RemoteValue<@Nullable Void>> step) {
@@ -166,20 +212,6 @@ final class ServerFit implements AutoCloseable {
           steps.add(step.get()).fetch();
           return true;
         });
-  }
-
-  private List<String> changing() {
-    Set<String> frozen = job.frozen();
-    return job.model().layout().names().stream().filter(name -> !frozen.contains(name)).toList();
-  }
-
-  private List<Variable> bestOf(List<Variable> weights) {
-    return weights.stream()
-        .map(
-            weight ->
-                strategy.variable(
-                    "best/" + weight.name(), () -> Tensor.zeros(weight.dtype(), weight.shape())))
-        .toList();
   }
 
   private static void copy(List<Variable> from, List<Variable> to) {

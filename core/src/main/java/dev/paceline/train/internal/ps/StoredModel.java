@@ -12,15 +12,14 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 
-/** A model and the variables that hold its weights, each named {@code prefix/weight}. */
+/** A model and the variables that hold its weights, each named by the prefix and its weight. */
 record StoredModel(String prefix, Model model, Layout layout, Map<String, Variable> byName)
     implements Serializable {
   static StoredModel create(Strategy strategy, String prefix, Model model, Weights initial) {
     Map<String, Variable> variables = new HashMap<>();
     initial
         .all()
-        .forEach(
-            (name, value) -> variables.put(name, strategy.variable(prefix + "/" + name, value)));
+        .forEach((name, value) -> variables.put(name, strategy.variable(prefix + name, value)));
     return new StoredModel(prefix, model, Layout.of(initial), Map.copyOf(variables));
   }
 

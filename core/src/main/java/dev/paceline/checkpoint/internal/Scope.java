@@ -1,0 +1,41 @@
+package dev.paceline.checkpoint.internal;
+
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+
+/**
+ * The variables that hold one trainer's weights, among all of a strategy's. Each is named by the
+ * prefix and then as the model names it.
+ *
+ * @param prefix empty for a program's first trainer
+ */
+public record Scope(String prefix, Set<String> weights) {
+  /** Where a checkpoint's state gives the prefix of the trainer that saved it. */
+  public static final String STATE_KEY = "paceline.scope";
+
+  public Scope {
+    weights = Set.copyOf(weights);
+  }
+
+  public static String prefixIn(Map<String, String> state) {
+    return state.getOrDefault(STATE_KEY, "");
+  }
+
+  public String variable(String weight) {
+    return prefix + weight;
+  }
+
+  /** The variable in which early stopping keeps the best value of a weight. */
+  public String best(String weight) {
+    return variable(weight) + "#best";
+  }
+
+  /** The weight that a variable holds, if it is one of these. */
+  public Optional<String> weightIn(String variable) {
+    return Optional.of(variable)
+        .filter(name -> name.startsWith(prefix))
+        .map(name -> name.substring(prefix.length()))
+        .filter(weights::contains);
+  }
+}
