@@ -2,7 +2,6 @@ package dev.paceline.bench;
 
 import dev.paceline.checkpoint.Checkpoint;
 import dev.paceline.checkpoint.CheckpointManager;
-import dev.paceline.checkpoint.Checkpointable;
 import dev.paceline.checkpoint.Saved;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
@@ -10,6 +9,7 @@ import dev.paceline.launch.LocalCluster;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.ps.Partitioner;
+import dev.paceline.ps.RemoteValue;
 import dev.paceline.storage.Storage;
 import dev.paceline.strategy.Strategy;
 import dev.paceline.strategy.Variable;
@@ -18,14 +18,16 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.function.Consumer;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.ToDoubleFunction;
+import java.util.stream.IntStream;
 
 /**
  * What saving 1 GiB of weights and momentum costs, in one process and on two parameter servers,
@@ -66,13 +68,15 @@ final class CheckpointCost {
 
     try (var strategy = MultiWorkerMirroredStrategy.local()) {
       fill(strategy);
-      compare("local", strategy, List.of(ProcessHandle.current().pid()), Runnable::run);
+      compare("local", strategy, List.of(ProcessHandle.current().pid()), CheckpointCost::millis);
     }
     try (LocalCluster cluster = LocalCluster.workers(1).parameterServers(2).startProcesses();
         var strategy = ParameterServerStrategy.connect(cluster.resolver())) {
       fill(strategy);
       List<Long> servers = List.of(cluster.pid(TaskId.ps(0)), cluster.pid(TaskId.ps(1)));
-      compare("ps", strategy, servers, save -> amidSteps(strategy, save));
+      Variable counts = strategy.variable("counts", () -> Tensor.zeros(2), Partitioner.fixed(2));
+      Harness.rate(() -> steps(strategy, counts).size()); // Compiles the steps' code.
+      compare("ps", strategy, servers, save -> longestGap(strategy, counts, save));
     }
   }
 
@@ -83,8 +87,9 @@ final class CheckpointCost {
     }
   }
 
+  /** {@code pause} runs a save, and returns for how many milliseconds it stopped training. */
   private void compare(
-      String name, Checkpointable strategy, List<Long> holders, Consumer<Runnable> around)
+      String name, Strategy strategy, List<Long> holders, ToDoubleFunction<Runnable> pause)
       throws IOException {
     double[] pauses = new double[SAVES];
     double[] rates = new double[SAVES];
@@ -93,39 +98,63 @@ final class CheckpointCost {
     for (long pid : holders) {
       before += resetPeak(pid);
     }
-    try (var manager = CheckpointManager.builder(folder.resolve(name)).keep(SAVES).open(strategy)) {
+    try (var manager = CheckpointManager.builder(folder.resolve(name)).open(strategy)) {
       manager.saveIfDue(0); // As a loop does after its first step, which reserves the memory.
       for (int i = 0; i < SAVES; i++) {
         plainRates[i] = rate(plainWrite());
         long step = i + 1L;
-        around.accept(() -> manager.save(step));
+        pauses[i] = pause.applyAsDouble(() -> manager.save(step));
         Saved saved = manager.await().orElseThrow();
-        pauses[i] = saved.pause().toNanos() / 1e6;
         rates[i] = rate(saved.total().minus(saved.pause()).toNanos() / 1e6);
+        Checkpoint.open(saved.location()).verify();
+        // Like the plain file, so that each write finds the disk and the page cache as the last
+        // did.
+        Storage.of(saved.location()).deleteFolder(saved.location());
       }
     }
     long peak = 0;
     for (long pid : holders) {
       peak += statusBytes(pid, "VmHWM:");
     }
-    Checkpoint.open(Checkpoint.list(folder.resolve(name)).getLast()).verify();
     String workload = "checkpoint-" + name;
     Harness.report("paceline", workload + "-pause", median(pauses), "ms");
-    Harness.report(
-        "paceline", workload + "-longest-pause", Arrays.stream(pauses).max().orElseThrow(), "ms");
+    Harness.report("paceline", workload + "-longest-pause", max(pauses), "ms");
     Harness.report("paceline", workload + "-memory", (peak - before) * 1.0 / STATE_BYTES, "copies");
     Harness.report("paceline", workload + "-write", median(rates), "MB/s");
-    Harness.report("baseline", workload + "-write", median(plainRates), "MB/s");
+    // Disks are erratic, so our median has to stand beside the plain write's best.
+    Harness.report("baseline", workload + "-write", max(plainRates), "MB/s");
   }
 
-  /** Saves while steps that write to both servers are in flight, and then lets them end. */
-  private static void amidSteps(ParameterServerStrategy strategy, Runnable save) {
-    Variable counts = strategy.variable("counts", () -> Tensor.zeros(2), Partitioner.fixed(2));
-    for (int i = 0; i < 200; i++) {
-      strategy.coordinator().scheduleStep(() -> counts.assignAdd(1));
+  /** The longest time between two steps of a stream that runs for as long as the save's call. */
+  private static double longestGap(
+      ParameterServerStrategy strategy, Variable counts, Runnable save) {
+    List<Long> stamps = new ArrayList<>(steps(strategy, counts));
+    CompletableFuture<Void> saving = CompletableFuture.runAsync(save);
+    while (!saving.isDone()) {
+      stamps.addAll(steps(strategy, counts));
     }
-    save.run();
-    strategy.coordinator().join();
+    saving.join();
+    stamps.addAll(steps(strategy, counts));
+    return IntStream.range(1, stamps.size())
+        .mapToDouble(i -> (stamps.get(i) - stamps.get(i - 1)) / 1e6)
+        .max()
+        .orElseThrow();
+  }
+
+  /** Takes small steps that write to both servers, and returns the worker's clock at each. */
+  private static List<Long> steps(ParameterServerStrategy strategy, Variable counts) {
+    List<RemoteValue<Long>> stamps = new ArrayList<>();
+    for (int i = 0; i < 20; i++) {
+      stamps.add(
+          strategy
+              .coordinator()
+              .scheduleStep(
+                  () -> {
+                    counts.assignAdd(1);
+                    return System.nanoTime();
+                  }));
+    }
+    return strategy.coordinator().fetch(stamps);
   }
 
   private double plainWrite() throws IOException {
@@ -133,8 +162,9 @@ final class CheckpointCost {
     long start = System.nanoTime();
     try (FileChannel out =
         FileChannel.open(file, StandardOpenOption.CREATE_NEW, StandardOpenOption.WRITE)) {
-      for (ByteBuffer bytes = source.asByteBuffer(); bytes.hasRemaining(); ) {
-        out.write(bytes);
+      for (long done = 0; done < STATE_BYTES; ) {
+        done +=
+            out.write(source.asSlice(done, Math.min(256 << 10, STATE_BYTES - done)).asByteBuffer());
       }
       out.force(true);
     }
@@ -164,6 +194,10 @@ final class CheckpointCost {
 
   private static double rate(double millis) {
     return STATE_BYTES / 1e3 / millis;
+  }
+
+  private static double max(double[] values) {
+    return Arrays.stream(values).max().orElseThrow();
   }
 
   private static double median(double[] values) {

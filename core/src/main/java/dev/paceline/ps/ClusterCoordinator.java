@@ -37,7 +37,8 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>The first error of any closure cancels all others. It is thrown once, by the next {@code
  * schedule}, {@code join} or {@code done}, when nothing runs any more, and the coordinator is then
- * as new. Only the loss of a parameter server is final, and is thrown by every call.
+ * as new. Only the loss of a parameter server lasts: it is thrown by every call until a checkpoint
+ * is restored.
  *
  * <p>The end of a dataset is milder. A closure that throws {@link OutOfRangeException} fails alone,
  * and {@code join} or {@code done} throws that once, when all closures have ended.

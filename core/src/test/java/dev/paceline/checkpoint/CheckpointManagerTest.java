@@ -211,6 +211,17 @@ class CheckpointManagerTest {
   }
 
   @Test
+  void theDraftOfAWriterThatWasKilledIsRemovedByTheNextSave() throws IOException {
+    Path unfinished = Files.createDirectory(folder.resolve("ckpt-000001-step-9-0123abcd"));
+    Files.createFile(unfinished.resolve(".paceline-draft-1"));
+    assertThat(manager().restore()).isEmpty();
+
+    save(1);
+
+    assertThat(unfinished).doesNotExist();
+  }
+
+  @Test
   void trainingGoesOnWhileASaveIsWritten() {
     Semaphore disk = new Semaphore(0);
     try (Bucket bucket = new Bucket();

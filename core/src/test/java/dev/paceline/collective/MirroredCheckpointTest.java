@@ -17,6 +17,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Function;
 import java.util.function.LongConsumer;
 import org.awaitility.Awaitility;
@@ -104,6 +105,45 @@ class MirroredCheckpointTest {
     List<Checkpoint> all = Checkpoint.list(folder).stream().map(Checkpoint::open).toList();
     assertThat(all.getLast().step()).isEqualTo(8);
     all.forEach(each -> assertThat(each.tensor("w")).isEqualTo(straight(each.step())));
+  }
+
+  @Test
+  void aLatecomerLearnsOfTheRestoreThoughItsCheckpointIsGone() {
+    MirroredThreads.run(1, strategy -> train(strategy, 2, _ -> {}));
+    URI restoredFrom = Checkpoint.list(folder).getLast();
+    CountDownLatch removed = new CountDownLatch(1);
+    AtomicBoolean joined = new AtomicBoolean();
+    Function<MultiWorkerMirroredStrategy, Long> program =
+        strategy -> {
+          strategy.elastic().variable("w", Tensor.ones(4));
+          try (var manager = CheckpointManager.builder(folder).keep(1).open(strategy)) {
+            long from = manager.restore().orElseThrow().step();
+            manager.save(from);
+            manager.await();
+            removed.countDown();
+            strategy
+                .elastic()
+                .loop()
+                .onStep(
+                    (_, stop) -> {
+                      if (joined.get()) {
+                        stop.run();
+                      }
+                    })
+                .run(from, Long.MAX_VALUE, share -> joined.compareAndSet(false, share.parts() > 1));
+            return from;
+          }
+        };
+
+    try (var job =
+        new MirroredThreads(2, ElasticOptions.defaults().withStartWait(Duration.ofMillis(1)))) {
+      var first = job.start(0, program);
+      Awaitility.await().atMost(Duration.ofMinutes(1)).until(() -> removed.getCount() == 0);
+      assertThat(Path.of(restoredFrom)).doesNotExist();
+
+      assertThat(List.of(job.start(1, program).join(), first.join())).containsOnly(2L);
+    }
+    assertThat(Checkpoint.latest(folder).orElseThrow().location().toString()).contains("000003");
   }
 
   @Test
