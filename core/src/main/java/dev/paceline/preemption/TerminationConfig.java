@@ -1,0 +1,159 @@
+package dev.paceline.preemption;
+
+import dev.paceline.error.InvalidArgumentException;
+import java.net.URI;
+import java.net.URISyntaxException;
+import java.time.Duration;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.function.IntConsumer;
+
+/**
+ * Where a process hears of preemption, and what it does then. Begin with {@link #defaults} or
+ * {@link #fromEnvironment}.
+ *
+ * @param gracePeriod how long a process lives after a notice. If that leaves room, the job saves,
+ *     trains on, and saves again just before it ends
+ * @param restartCode the exit code that asks for a restart
+ * @param takesSigterm whether SIGTERM is a notice. Switch it off where the process is not yours
+ * @param watcher another source of notices, such as a cloud's
+ * @param pollInterval the pause between two polls of the watcher
+ * @param letsWorkersLeave whether a noticed worker of an elastic job exits alone, if the rest can
+ *     go on without it
+ * @param exit is given the restart code once the state is safe. If it returns, the call that was
+ *     training throws {@link dev.paceline.error.CancelledException}
+ */
+public record TerminationConfig(
+    Duration gracePeriod,
+    int restartCode,
+    boolean takesSigterm,
+    Optional<NoticeWatcher> watcher,
+    Duration pollInterval,
+    boolean letsWorkersLeave,
+    IntConsumer exit) {
+  private static final Duration LONGEST = Duration.ofDays(365);
+
+  /** Checks the ranges. */
+  public TerminationConfig {
+    if (gracePeriod.isNegative() || gracePeriod.compareTo(LONGEST) > 0) {
+      throw new InvalidArgumentException(
+          "a grace period must be from 0 to 365 days, not " + gracePeriod);
+    }
+    if (restartCode < 0 || restartCode > 255) {
+      throw new InvalidArgumentException("an exit code must be from 0 to 255, not " + restartCode);
+    }
+    if (!pollInterval.isPositive()) {
+      throw new InvalidArgumentException("cannot poll every " + pollInterval);
+    }
+  }
+
+  /** SIGTERM alone, no grace period, workers may leave, and the JVM exits with 143. */
+  public static TerminationConfig defaults() {
+    return new TerminationConfig(
+        Duration.ZERO, 143, true, Optional.empty(), Duration.ofSeconds(1), true, System::exit);
+  }
+
+  /**
+   * The defaults, as changed by {@code PACELINE_GRACE_SECONDS}, {@code PACELINE_RESTART_CODE},
+   * {@code PACELINE_SIGTERM}, {@code PACELINE_CLOUD} and {@code PACELINE_CLOUD_URL}.
+   */
+  public static TerminationConfig fromEnvironment() {
+    return from(System.getenv());
+  }
+
+  static TerminationConfig from(Map<String, String> environment) {
+    TerminationConfig config = defaults();
+    for (Map.Entry<String, String> variable : environment.entrySet()) {
+      String value = variable.getValue().strip().toLowerCase(Locale.ROOT);
+      try {
+        config = value.isEmpty() ? config : config.with(variable.getKey(), value, environment);
+      } catch (InvalidArgumentException e) {
+        throw new InvalidArgumentException(variable.getKey() + ": " + e.getMessage(), e);
+      }
+    }
+    return config;
+  }
+
+  /** With another grace period. */
+  public TerminationConfig withGracePeriod(Duration period) {
+    return new TerminationConfig(
+        period, restartCode, takesSigterm, watcher, pollInterval, letsWorkersLeave, exit);
+  }
+
+  /** With another exit code, such as TensorFlow's 42. */
+  public TerminationConfig withRestartCode(int code) {
+    return new TerminationConfig(
+        gracePeriod, code, takesSigterm, watcher, pollInterval, letsWorkersLeave, exit);
+  }
+
+  /** With SIGTERM as a notice, or left alone. */
+  public TerminationConfig withSigterm(boolean takes) {
+    return new TerminationConfig(
+        gracePeriod, restartCode, takes, watcher, pollInterval, letsWorkersLeave, exit);
+  }
+
+  /** With this watcher in place of any other. */
+  public TerminationConfig withWatcher(NoticeWatcher source) {
+    Optional<NoticeWatcher> given = Optional.of(source);
+    return new TerminationConfig(
+        gracePeriod, restartCode, takesSigterm, given, pollInterval, letsWorkersLeave, exit);
+  }
+
+  /** With another pause between polls than a second. */
+  public TerminationConfig withPollInterval(Duration interval) {
+    return new TerminationConfig(
+        gracePeriod, restartCode, takesSigterm, watcher, interval, letsWorkersLeave, exit);
+  }
+
+  /** With noticed workers leaving an elastic job, or ending it. */
+  public TerminationConfig withWorkersLeaving(boolean lets) {
+    return new TerminationConfig(
+        gracePeriod, restartCode, takesSigterm, watcher, pollInterval, lets, exit);
+  }
+
+  /** With another way to end than {@link System#exit}. */
+  public TerminationConfig withExit(IntConsumer action) {
+    return new TerminationConfig(
+        gracePeriod, restartCode, takesSigterm, watcher, pollInterval, letsWorkersLeave, action);
+  }
+
+  private TerminationConfig with(String name, String value, Map<String, String> environment) {
+    return switch (name) {
+      case "PACELINE_GRACE_SECONDS" -> withGracePeriod(Duration.ofSeconds(number(value)));
+      case "PACELINE_RESTART_CODE" -> withRestartCode(number(value));
+      case "PACELINE_SIGTERM" -> withSigterm(isOn(value));
+      case "PACELINE_CLOUD" ->
+          withWatcher(cloud(value, environment.getOrDefault("PACELINE_CLOUD_URL", "").strip()));
+      default -> this;
+    };
+  }
+
+  private static int number(String value) {
+    try {
+      return Integer.parseInt(value);
+    } catch (NumberFormatException e) {
+      throw new InvalidArgumentException("'" + value + "' is not a whole number", e);
+    }
+  }
+
+  private static boolean isOn(String value) {
+    if (!value.equals("on") && !value.equals("off")) {
+      throw new InvalidArgumentException("'" + value + "' is neither on nor off");
+    }
+    return value.equals("on");
+  }
+
+  private static NoticeWatcher cloud(String name, String url) {
+    try {
+      return switch (name) {
+        case "gce" -> url.isEmpty() ? NoticeWatcher.gce() : NoticeWatcher.gce(new URI(url));
+        case "aws" -> url.isEmpty() ? NoticeWatcher.aws() : NoticeWatcher.aws(new URI(url));
+        case "azure" -> url.isEmpty() ? NoticeWatcher.azure() : NoticeWatcher.azure(new URI(url));
+        default -> throw new InvalidArgumentException("'" + name + "' is not gce, aws or azure");
+      };
+    } catch (URISyntaxException e) {
+      throw new InvalidArgumentException("PACELINE_CLOUD_URL is no address: " + e.getMessage(), e);
+    }
+  }
+}
