@@ -23,6 +23,7 @@ class ArchitectureTest {
           Set.of("remote", "rendezvous", "checkpoint"),
           Set.of("strategy"),
           Set.of("ps", "collective"),
+          Set.of("preemption"),
           Set.of("server", "train"),
           Set.of("launch"),
           Set.of(""));

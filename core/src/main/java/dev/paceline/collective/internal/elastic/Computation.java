@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import com.google.protobuf.ByteString;
 import dev.paceline.collective.internal.Communicator;
+import dev.paceline.strategy.internal.Wish;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.List;
@@ -35,7 +36,11 @@ public final class Computation<T, R extends @Nullable Object>
 
   @SuppressWarnings({"unchecked", "NullAway"}) // It is what finish returned.
   public R runOn(Engine engine) {
-    return (R) Parcels.unpack((ByteString) requireNonNull(engine.run(this).value()));
+    Outcome outcome = engine.run(this);
+    if (outcome.pausedFor() != Wish.NONE) {
+      throw new Preempted.Abandoned();
+    }
+    return (R) Parcels.unpack((ByteString) requireNonNull(outcome.value()));
   }
 
   @Override

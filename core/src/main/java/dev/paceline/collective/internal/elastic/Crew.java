@@ -15,8 +15,12 @@ interface Crew {
   /** The run is over without this worker. The outcomes begin with the job's first run. */
   record Missed(List<Outcome> outcomes) implements Admission {}
 
-  /** Blocks until this worker, whose program has come to that run, can go on. */
-  Admission await(int run);
+  /**
+   * Blocks until this worker, whose program has come to that run, can go on.
+   *
+   * @param whileWaiting runs several times a second, and may throw to end the wait
+   */
+  Admission await(int run, Runnable whileWaiting);
 
   void connected(long rounds);
 

@@ -61,8 +61,8 @@ final class ElasticCrew implements Crew {
   }
 
   @Override
-  public Admission await(int run) {
-    Vigil vigil = new Vigil();
+  public Admission await(int run, Runnable whileWaiting) {
+    Vigil vigil = new Vigil(whileWaiting);
     while (true) {
       Membership.Action action = vigil.nextAction(run);
       try {
@@ -210,6 +210,11 @@ final class ElasticCrew implements Crew {
     private final long startNanos = System.nanoTime();
     private long reportAtMillis = FIRST_REPORT_MILLIS;
     private long reachedAtMillis;
+    private final Runnable whileWaiting;
+
+    Vigil(Runnable whileWaiting) {
+      this.whileWaiting = whileWaiting;
+    }
 
     /** Returns the next action that is neither a wait nor a failure. */
     Membership.Action nextAction(int run) {
@@ -255,6 +260,7 @@ final class ElasticCrew implements Crew {
 
     @SuppressWarnings("WaitNotInLoop") // Every caller decides afresh.
     private void pause(String reason) {
+      whileWaiting.run();
       if (waitedMillis() >= reportAtMillis) {
         reportAtMillis *= 2;
         LOG.warn("{} has waited {} s for {}", mesh.self().task(), waitedMillis() / 1000, reason);

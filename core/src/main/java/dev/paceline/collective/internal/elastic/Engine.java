@@ -10,6 +10,8 @@ import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.rendezvous.Rendezvous;
+import dev.paceline.strategy.internal.Wish;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -24,6 +26,7 @@ public final class Engine implements AutoCloseable {
 
   private final TaskId task;
   private final Crew crew;
+  private final int minWorkers;
   private final Holdings holdings = new Holdings();
   private final Poll poll = new Poll();
   private Journal journal = new Journal();
@@ -33,20 +36,23 @@ public final class Engine implements AutoCloseable {
   private boolean hasStarted;
   private boolean missedTheEnd;
   private boolean hasLeft;
+  private Supplier<Plea> pleas = () -> Plea.NONE;
+  private Wish wish = Wish.NONE;
 
-  private Engine(TaskId task, Crew crew) {
+  private Engine(TaskId task, Crew crew, int minWorkers) {
+    this.minWorkers = minWorkers;
     this.task = task;
     this.crew = crew;
   }
 
   /** An engine that nobody can join. */
   public static Engine alone(TaskId task) {
-    return new Engine(task, new SoloCrew(task));
+    return new Engine(task, new SoloCrew(task), 1);
   }
 
   /** Takes over the mesh, but not the rendezvous. It asks for a seat at its first run. */
   public static Engine elastic(Rendezvous rendezvous, String job, Mesh mesh, Rules rules) {
-    return new Engine(mesh.self().task(), new ElasticCrew(rendezvous, job, mesh, rules));
+    return new Engine(mesh.self().task(), new ElasticCrew(rendezvous, job, mesh, rules), rules.minWorkers());
   }
 
   /** Whether a collective failed because of another worker or the way to it. */
@@ -84,6 +90,21 @@ public final class Engine implements AutoCloseable {
     return current == null || current.hasReportedAll(journal);
   }
 
+  /**
+   * Asks for this worker's plea after its part of each round of work, and while it waits for a
+   * seat. Loops may then end early, and calls may throw {@link Preempted}.
+   */
+  public void heed(Supplier<Plea> source) {
+    pleas = source;
+  }
+
+  /** What the last run was paused for, the same on every worker. It is returned once. */
+  public Wish takeWish() {
+    Wish taken = wish;
+    wish = Wish.NONE;
+    return taken;
+  }
+
   /** Throws if this worker's variables are not the job's. */
   public void checkHoldsState() {
     if (missedTheEnd) {
@@ -118,6 +139,7 @@ public final class Engine implements AutoCloseable {
         close();
       }
     }
+    wish = outcome.pausedFor();
     return run.conclude(outcome);
   }
 
@@ -140,7 +162,7 @@ public final class Engine implements AutoCloseable {
         round(run, work, links);
         continue;
       }
-      switch (crew.await(index)) {
+      switch (crew.await(index, this::leaveIfNoticedWithoutState)) {
         case Crew.Seated seated -> takeSeat(seated);
         case Crew.Missed missed -> {
           missedTheEnd = !crew.holdsState();
@@ -149,6 +171,13 @@ public final class Engine implements AutoCloseable {
       }
     }
     return journal.outcomes.get(index);
+  }
+
+  /** A spare, or a worker that is starting, has nothing to save. */
+  private void leaveIfNoticedWithoutState() {
+    if (!crew.holdsState() && !pleas.get().equals(Plea.NONE)) {
+      throw new Preempted.Left();
+    }
   }
 
   /** Gives up the generation if its collective failed through no fault of this worker. */
@@ -189,20 +218,26 @@ public final class Engine implements AutoCloseable {
   private <P> void round(Run<P> run, SharedWork<P> work, Communicator group) {
     Run.Phase phase = Run.phase(journal);
     Vote own = run.prepare(journal, group.rank(), group.size(), crew.wantsRegroup());
+    Plea plea = phase == Run.Phase.WORK ? pleas.get() : Plea.NONE;
     Vote agreed;
     try {
       agreed =
           switch (phase) {
             case OPEN -> open(run, work, group, own);
-            case WORK -> work.exchange(group, own);
+            case WORK -> work.exchange(group, own.with(plea));
             case DRAIN, CLOSE -> poll.take(group, own);
           };
     } catch (PacelineException e) {
       survive(e);
       return;
     }
-    run.commit(journal, agreed);
+    boolean letsLeave = agreed.plea().letsLeave(group.size(), minWorkers);
+    run.commit(journal, letsLeave ? agreed.with(Plea.NONE) : agreed);
     crew.applied();
+    // To the others this is a death, after a round that they all entered with the state in hand.
+    if (letsLeave && plea.leavers() > 0 && journal.ending == null) {
+      throw new Preempted.Left();
+    }
     if (agreed.regroup()) {
       disconnect();
       crew.leave(null);

@@ -1,5 +1,6 @@
 package dev.paceline.collective.internal.elastic;
 
+import dev.paceline.strategy.internal.Wish;
 import dev.paceline.transport.internal.wire.Failure;
 import java.io.Serializable;
 import org.jspecify.annotations.Nullable;
@@ -9,7 +10,8 @@ import org.jspecify.annotations.Nullable;
  *
  * @param fingerprint the hash of the work's description
  * @param stopped whether a listener asked to stop
+ * @param pausedFor what a notice asked for, if that is why work is left
  */
 public record Outcome(
-    int fingerprint, @Nullable Object value, boolean stopped, @Nullable Failure failure)
+    int fingerprint, @Nullable Object value, boolean stopped, @Nullable Failure failure, Wish pausedFor)
     implements Serializable {}

@@ -6,6 +6,7 @@ import com.google.protobuf.ByteString;
 import dev.paceline.collective.internal.Communicator;
 import dev.paceline.collective.internal.Operand;
 import dev.paceline.strategy.ReduceOp;
+import dev.paceline.strategy.internal.Wish;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.internal.TensorMemory;
 import dev.paceline.transport.internal.wire.Failure;
@@ -16,13 +17,17 @@ import java.util.stream.Stream;
 /**
  * One all-reduce that adds up the members' votes, some numbers that need float64, and buckets.
  *
- * <pre>| stop | regroup | failed | numbers ... |   | bucket |   | bucket |</pre>
+ * <pre>| stop | regroup | failed | plea ... | numbers ... |   | bucket |   | bucket |</pre>
  */
 final class Poll {
   private static final int STOP = 0;
   private static final int REGROUP = 1;
   private static final int FAILED = 2;
-  private static final int VOTES = 3;
+  private static final int LEAVERS = 3;
+  private static final int BOUND = 4;
+  private static final int SAVE = 5;
+  private static final int EXIT = 6;
+  private static final int VOTES = 7;
 
   private final MemorySegment tally;
   private final List<Operand> operands;
@@ -50,15 +55,25 @@ final class Poll {
     tally.setAtIndex(JAVA_DOUBLE, STOP, own.stop() ? 1 : 0);
     tally.setAtIndex(JAVA_DOUBLE, REGROUP, own.regroup() ? 1 : 0);
     tally.setAtIndex(JAVA_DOUBLE, FAILED, failure != null ? 1 : 0);
+    tally.setAtIndex(JAVA_DOUBLE, LEAVERS, own.plea().leavers());
+    tally.setAtIndex(JAVA_DOUBLE, BOUND, own.plea().bound());
+    tally.setAtIndex(JAVA_DOUBLE, SAVE, own.plea().wish() == Wish.SAVE ? 1 : 0);
+    tally.setAtIndex(JAVA_DOUBLE, EXIT, own.plea().wish() == Wish.EXIT ? 1 : 0);
     group.allReduce(operands, ReduceOp.SUM, bfloat16);
     if (carried(FAILED)) {
       ByteString parcel = failure == null ? ByteString.EMPTY : failure.toByteString();
       failure = Parcels.failure(Parcels.gather(group, parcel).getFirst());
     }
-    return new Vote(carried(STOP), carried(REGROUP), failure);
+    Wish wish = carried(EXIT) ? Wish.EXIT : carried(SAVE) ? Wish.SAVE : Wish.NONE;
+    Plea plea = new Plea(count(LEAVERS), count(BOUND), wish);
+    return new Vote(carried(STOP), carried(REGROUP), failure, plea);
   }
 
   private boolean carried(int question) {
-    return tally.getAtIndex(JAVA_DOUBLE, question) > 0;
+    return count(question) > 0;
+  }
+
+  private int count(int question) {
+    return (int) tally.getAtIndex(JAVA_DOUBLE, question);
   }
 }

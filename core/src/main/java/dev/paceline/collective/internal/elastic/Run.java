@@ -7,6 +7,7 @@ import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.FunctionFailedException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.strategy.internal.Wish;
 import dev.paceline.transport.internal.Failures;
 import dev.paceline.transport.internal.wire.Failure;
 import org.jspecify.annotations.Nullable;
@@ -99,6 +100,7 @@ final class Run<P> {
           end(journal, agreed.stop(), agreed.failure());
         } else {
           apply(journal);
+          pauseFor(journal, agreed.plea().wish());
         }
       }
       case DRAIN -> end(journal, agreed.stop(), agreed.failure());
@@ -156,6 +158,14 @@ final class Run<P> {
     }
   }
 
+  /** A run that this round has finished stays finished. */
+  private void pauseFor(Journal journal, Wish wish) {
+    if (wish != Wish.NONE && journal.ending == null) {
+      Object soFar = work.result(progress(journal));
+      journal.ending = new Outcome(work.description().hashCode(), soFar, false, null, wish);
+    }
+  }
+
   private void end(Journal journal, boolean stop, @Nullable Failure failure) {
     Outcome earlier = journal.ending;
     journal.ending =
@@ -163,7 +173,8 @@ final class Run<P> {
             work.description().hashCode(),
             work.result(progress(journal)),
             stop || (earlier != null && earlier.stopped()),
-            earlier != null && earlier.failure() != null ? earlier.failure() : failure);
+            earlier != null && earlier.failure() != null ? earlier.failure() : failure,
+ earlier == null ? Wish.NONE : earlier.pausedFor());
   }
 
   private static void close(Journal journal) {

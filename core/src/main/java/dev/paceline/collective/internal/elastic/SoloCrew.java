@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 /** The crew of a program without a cluster. */
 record SoloCrew(TaskId task) implements Crew {
   @Override
-  public Admission await(int run) {
+  public Admission await(int run, Runnable whileWaiting) {
     Communicator links = Communicator.alone(task);
     return new Seated(
         links, new Generation(1, List.of(new Generation.Seat(links.members().getFirst(), 0))));

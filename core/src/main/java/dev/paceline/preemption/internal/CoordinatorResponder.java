@@ -1,0 +1,122 @@
+package dev.paceline.preemption.internal;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.ps.ParameterServerStrategy;
+import dev.paceline.strategy.internal.Wish;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Function;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Answers notices under parameter servers. The coordinator hears those of all its tasks, decides
+ * alone, and dismisses the tasks once it has saved.
+ */
+public final class CoordinatorResponder implements Responder {
+  private static final Logger LOG = LoggerFactory.getLogger(CoordinatorResponder.class);
+  private static final Duration RECONNECT = Duration.ofMillis(500);
+
+  /** A task that is frozen holds up neither the start nor the exit for longer. */
+  private static final Duration PATIENCE = Duration.ofSeconds(5);
+
+  private final ParameterServerStrategy strategy;
+  private final Vigil vigil;
+  private final boolean workersLeave;
+  private final Thread connector;
+
+  // All guarded by this.
+  private final Map<TaskId, TaskLine> lines = new HashMap<>();
+  private boolean closed;
+
+  /** {@code workersLeave}: whether a worker's notice ends that worker alone. */
+  public CoordinatorResponder(ParameterServerStrategy strategy, Vigil vigil, boolean workersLeave) {
+    this.strategy = strategy;
+    this.vigil = vigil;
+    this.workersLeave = workersLeave;
+    reconnect();
+    awaitAll(line -> line.answered);
+    connector = Thread.ofVirtual().name("paceline-notices").start(this::keepConnected);
+  }
+
+  @Override
+  public void atBoundary(Runnable save) {
+    Wish wish = vigil.atBoundary();
+    if (wish != Wish.NONE) {
+      vigil.timing(save);
+    }
+    if (wish == Wish.EXIT) {
+      awaitAll(line -> line.dismiss(vigil.config().restartCode()));
+      try {
+        throw vigil.exit("after saving");
+      } finally {
+        close();
+      }
+    }
+  }
+
+  @Override
+  public synchronized void close() {
+    closed = true;
+    connector.interrupt();
+    lines.values().forEach(TaskLine::close);
+  }
+
+  private void keepConnected() {
+    try {
+      while (true) {
+        Thread.sleep(RECONNECT);
+        reconnect();
+      }
+    } catch (InterruptedException _) {
+      // Closed.
+    }
+  }
+
+  /** Follows the tasks as they restart, move, come and go. */
+  private synchronized void reconnect() {
+    if (closed) {
+      return;
+    }
+    ClusterSpec cluster = strategy.cluster();
+    for (TaskLine line : List.copyOf(lines.values())) {
+      if (line.isBroken()
+          || !cluster.contains(line.task)
+          || !cluster.address(line.task).equals(line.address)) {
+        lines.remove(line.task);
+        line.close();
+      }
+    }
+    for (String job : List.of(TaskId.PS, TaskId.WORKER)) {
+      for (TaskId task : cluster.tasks(job)) {
+        lines.computeIfAbsent(
+            task, _ -> new TaskLine(task, cluster.address(task), strategy.credentials(), this::hear));
+      }
+    }
+  }
+
+  private void hear(TaskLine line, Heard heard) {
+    if (workersLeave && line.task.job().equals(TaskId.WORKER)) {
+      LOG.info("Preemption notice: {}, which leaves the job", heard.notice().source());
+      var _ = line.dismiss(vigil.config().restartCode()).thenRun(line::close);
+    } else {
+      vigil.hear(heard);
+    }
+  }
+
+  private void awaitAll(Function<TaskLine, CompletableFuture<Boolean>> answer) {
+    List<TaskLine> present;
+    synchronized (this) {
+      present = List.copyOf(lines.values());
+    }
+    CompletableFuture.allOf(present.stream().map(answer).toArray(CompletableFuture<?>[]::new))
+        .completeOnTimeout(null, PATIENCE.toNanos(), NANOSECONDS)
+        .join();
+  }
+}

@@ -1,0 +1,67 @@
+package dev.paceline.preemption.internal;
+
+import dev.paceline.strategy.internal.Wish;
+import java.time.Duration;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Decides when one process asks its job to save, and when to exit. Events go in with their times,
+ * counted from any fixed origin.
+ *
+ * <p>After a notice it asks for a save at once, which is also how a save gets measured. It asks to
+ * exit when no more than the <em>margin</em> is left: twice a save, twice a step, and a second for
+ * the JVM to end. Twice, because either may have to wait for one that is under way.
+ */
+final class Countdown {
+  private static final Duration TIME_TO_EXIT = Duration.ofSeconds(1);
+
+  private final Duration grace;
+  private @Nullable Duration deadline;
+  private @Nullable Duration lastBoundary;
+  private @Nullable Duration lastSave;
+  private Duration step = Duration.ZERO;
+  private Duration save = Duration.ZERO;
+
+  Countdown(Duration grace) {
+    this.grace = grace;
+  }
+
+  /** A further notice can bring the end nearer, but never put it off. */
+  void noticed(Duration at, Optional<Duration> timeLeft) {
+    Duration end = at.plus(timeLeft.filter(left -> left.compareTo(grace) < 0).orElse(grace));
+    if (deadline == null || end.compareTo(deadline) < 0) {
+      deadline = end;
+    }
+  }
+
+  /** The job has saved for a notice, be it another process's. */
+  void saved(Duration from, Duration to) {
+    save = longer(save, to.minus(from));
+    lastSave = to;
+    lastBoundary = to;
+  }
+
+  /** What to ask for at a step boundary. */
+  Wish atBoundary(Duration now) {
+    if (lastBoundary != null) {
+      // The longest recent step, so that a slow first one is forgotten.
+      step = longer(step.minusNanos(step.toNanos() / 16), now.minus(lastBoundary));
+    }
+    lastBoundary = now;
+    if (deadline == null) {
+      return Wish.NONE;
+    }
+    Duration margin = save.plus(step).multipliedBy(2).plus(TIME_TO_EXIT);
+    if (now.plus(margin).compareTo(deadline) >= 0) {
+      return Wish.EXIT;
+    }
+    // Notices that come close together share their first save.
+    boolean hasSaved = lastSave != null && now.minus(lastSave).compareTo(grace) < 0;
+    return hasSaved ? Wish.NONE : Wish.SAVE;
+  }
+
+  private static Duration longer(Duration a, Duration b) {
+    return a.compareTo(b) >= 0 ? a : b;
+  }
+}

@@ -1,0 +1,98 @@
+package dev.paceline.preemption.internal;
+
+import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.collective.internal.elastic.Engine;
+import dev.paceline.collective.internal.elastic.Plea;
+import dev.paceline.collective.internal.elastic.Preempted;
+import dev.paceline.strategy.internal.Wish;
+import java.util.function.Supplier;
+
+/**
+ * Answers notices in an elastic group, where they ride on the all-reduce of each round. A noticed
+ * worker leaves if the rest can go on. Otherwise the call ends early, and the chief saves.
+ */
+public final class ElasticResponder {
+  private final MultiWorkerMirroredStrategy strategy;
+  private final Engine engine;
+  private final Vigil vigil;
+  private final boolean mayLeave;
+  private boolean isFinishing;
+  private boolean hasSavedTheEnd;
+
+  public ElasticResponder(MultiWorkerMirroredStrategy strategy, Vigil vigil) {
+    MultiWorkerMirroredStrategy.Internals parts = strategy.internals();
+    this.strategy = strategy;
+    this.engine = parts.engine().get();
+    this.vigil = vigil;
+    this.mayLeave = vigil.config().letsWorkersLeave() && !parts.hostsRendezvous();
+  }
+
+  /**
+   * Makes calls of the group under notice. They must call {@link #afterSteps} after each loop, and
+   * put each computation of items in {@link #compute}.
+   *
+   * @param beforeLeaving finishes what this worker does in the background
+   */
+  public <T> T heeding(Supplier<T> calls, Runnable beforeLeaving) {
+    engine.heed(this::plea);
+    try {
+      return calls.get();
+    } catch (Preempted.Left _) {
+      beforeLeaving.run();
+      strategy.close();
+      throw vigil.exit("and leaving the job to the other workers");
+    } finally {
+      engine.heed(() -> Plea.NONE);
+    }
+  }
+
+  /**
+   * Saves, and perhaps exits, if that is why the last call of the group ended.
+   *
+   * @param save runs on the chief, and returns once the checkpoint is durable
+   */
+  public void afterSteps(Runnable save) {
+    Wish agreed = engine.takeWish();
+    if (agreed == Wish.NONE) {
+      return;
+    }
+    vigil.timing(
+        () ->
+            strategy
+                .elastic()
+                .onChief(
+                    () -> {
+                      save.run();
+                      return true;
+                    }));
+    hasSavedTheEnd = isFinishing;
+    if (agreed == Wish.EXIT && !isFinishing) {
+      strategy.close();
+      throw vigil.exit("after saving");
+    }
+  }
+
+  /** Makes a computation, and begins it again if it gave way to a save. */
+  public <T> T compute(Supplier<T> computation, Runnable save) {
+    while (true) {
+      try {
+        return computation.get();
+      } catch (Preempted.Abandoned _) {
+        afterSteps(save);
+      }
+    }
+  }
+
+  /** The last step is applied. From now on a notice causes one save, and no exit. */
+  public void finishing() {
+    isFinishing = true;
+  }
+
+  private Plea plea() {
+    Wish wish = vigil.atBoundary();
+    if (vigil.heard().isEmpty() || hasSavedTheEnd) {
+      return Plea.NONE;
+    }
+    return mayLeave && !isFinishing ? new Plea(1, 0, wish) : new Plea(0, 1, wish);
+  }
+}

@@ -1,0 +1,10 @@
+package dev.paceline.strategy.internal;
+
+/** What a preemption notice asks of a job at a step boundary. Of two wishes, the later carries. */
+public enum Wish {
+  NONE,
+  /** Save, and train on through the grace period. */
+  SAVE,
+  /** Save and exit. */
+  EXIT
+}
