@@ -1,5 +1,6 @@
 package dev.paceline;
 
+import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
@@ -61,15 +62,17 @@ public final class Paceline {
       }
       Optional<JoiningWorker.Builder> dynamic = JoiningWorker.ifDynamic(cluster, task);
       if (dynamic.isPresent()) {
-        try (JoiningWorker worker = dynamic.get().start()) {
+        try (JoiningWorker worker = dynamic.get().serverOptions(Paceline::takingNotices).start()) {
           LOG.info("Joining as {} on {}", task, worker.address());
           worker.awaitJobEnd();
         }
         System.exit(0);
       }
-      TaskServer server = TaskServer.builder(task, cluster.address(task)).cluster(cluster).start();
+      boolean coordinates = cluster.chief().equals(self);
+      TaskServer.Builder options = TaskServer.builder(task, cluster.address(task)).cluster(cluster);
+      TaskServer server = (coordinates ? options : takingNotices(options)).start();
       LOG.info("Serving as {} on {}", task, server.address());
-      if (!cluster.chief().equals(self)) {
+      if (!coordinates) {
         serveOneJob(server);
         System.exit(0);
       }
@@ -81,6 +84,10 @@ public final class Paceline {
         cluster.tasks(TaskId.WORKER).size(),
         cluster.tasks(TaskId.PS).size());
     return ParameterServerStrategy.connect(resolver);
+  }
+
+  private static TaskServer.Builder takingNotices(TaskServer.Builder server) {
+    return server.preemption(TerminationConfig.fromEnvironment());
   }
 
   private static void serveOneJob(TaskServer server) {

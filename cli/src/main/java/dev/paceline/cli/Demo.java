@@ -41,6 +41,9 @@ final class Demo implements Job.Observer {
     } finally {
       view.end();
     }
+    if (job.wasPreempted() && exit.code() != 0 && exit.reason().isEmpty()) {
+      return exit.code();
+    }
     if (exit.code() != 0 || done == null) {
       Main.say(explain(exit));
       return Math.max(1, exit.code());

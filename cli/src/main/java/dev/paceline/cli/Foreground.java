@@ -1,5 +1,6 @@
 package dev.paceline.cli;
 
+import java.util.List;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.launch.internal.Exit;
 import dev.paceline.launch.internal.OutputLine;
@@ -17,8 +18,10 @@ final class Foreground implements Supervisor.Listener {
     Supervisor supervisor = new Supervisor(tasks, RestartPolicy.never(), new Foreground());
     Exit exit;
     try (var _ = Interruption.runs(() -> supervisor.terminate(Job.GRACE));
+        var preemption = new Preemption();
         supervisor) {
       supervisor.start(task, program);
+      var _ = preemption.passOnTo(List.of(task), supervisor);
       exit = supervisor.awaitEnd(task);
     }
     exit.reason().ifPresent(Main::say);

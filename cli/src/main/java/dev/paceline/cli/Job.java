@@ -1,5 +1,7 @@
 package dev.paceline.cli;
 
+import java.util.List;
+import java.util.function.BooleanSupplier;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
@@ -20,7 +22,7 @@ import java.util.concurrent.CompletableFuture;
 
 /** One run of a program on a cluster of this machine's processes. */
 final class Job {
-  /** How long tasks get to act on SIGTERM when the command is interrupted. */
+  /** How long tasks get to act on SIGTERM after Ctrl-C. */
   static final Duration GRACE = Duration.ofSeconds(10);
 
   /** Hears of one event at a time, and of none once the job is over. */
@@ -39,6 +41,7 @@ final class Job {
   private final ClusterSpec cluster;
   private final Supervisor supervisor;
   private final CompletableFuture<Exit> decisive = new CompletableFuture<>();
+  private volatile BooleanSupplier isPreempted = () -> false;
   private volatile boolean interrupted;
   private volatile boolean over;
 
@@ -68,6 +71,11 @@ final class Job {
     }
   }
 
+  /** Whether the command got SIGTERM, and passed it on. */
+  boolean wasPreempted() {
+    return isPreempted.getAsBoolean();
+  }
+
   /** Sends a task SIGKILL without waiting, and says whether it had a process. */
   boolean kill(TaskId task) {
     return supervisor.isActive(task) && supervisor.signal(task, Signal.KILL);
@@ -86,13 +94,18 @@ final class Job {
             .withClassPath(Installation.library())
             .withJvmOptions(program.jvmOptions());
     try (var _ = Interruption.runs(this::interrupt);
+        var preemption = new Preemption();
         supervisor) {
+      isPreempted = preemption::hasCome;
       for (TaskId task : topology.tasks()) {
         Program role = topology.runsProgram(task) ? program : server;
         supervisor.start(task, role.placedAt(cluster, task));
       }
-      Exit exit = decisive.join();
+      List<TaskId> programs = topology.tasks().stream().filter(topology::runsProgram).toList();
+      CompletableFuture<Exit> preempted = preemption.passOnTo(programs, supervisor);
+      Exit exit = decisive.applyToEither(preempted, first -> first).join();
       Exit verdict = exit.code() == 0 && topology.isSynchronous() ? awaitOtherWorkers(exit) : exit;
+      verdict = wasPreempted() ? preempted.join() : verdict;
       over = true;
       return verdict;
     }
@@ -105,7 +118,7 @@ final class Job {
   private Exit awaitOtherWorkers(Exit chief) {
     for (TaskId worker : topology.tasks()) {
       Exit exit = supervisor.awaitEnd(worker);
-      if (exit.code() != 0 && !exit.bySignal() && exit.code() != Exit.PEER_LOST) {
+      if (exit.isOwnFailure()) {
         return exit;
       }
     }
@@ -134,7 +147,7 @@ final class Job {
 
     @Override
     public synchronized void exited(Exit exit, boolean restarting) {
-      if (over || interrupted) {
+      if (over || interrupted || wasPreempted()) {
         return;
       }
       if (topology.isDeath(exit)) {

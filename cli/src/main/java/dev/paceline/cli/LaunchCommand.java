@@ -54,9 +54,10 @@ final class LaunchCommand implements Callable<Integer>, Job.Observer {
         new Topology(workers, parameterServers, Objects.requireNonNullElse(minWorkers, 1));
     Program program = options.prepare();
 
-    Exit exit = new Job(topology, maxRestarts, this).run(program);
+    Job job = new Job(topology, maxRestarts, this);
+    Exit exit = job.run(program);
 
-    if (topology.isDeath(exit)) {
+    if (topology.isDeath(exit) && !job.wasPreempted()) {
       // A server has no reason to exit, so even its 0 is a failure.
       return Math.max(1, exit.code());
     }

@@ -1,5 +1,6 @@
 package dev.paceline.cli;
 
+import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.PortRange;
@@ -101,7 +102,7 @@ final class ServerCommand implements Callable<Integer> {
 
   private TaskServer.Builder withFlags(TaskServer.Builder server) {
     Optional.ofNullable(memoryBudget).ifPresent(server::memoryBudget);
-    return server.linkPorts(linkPorts).devices(devices);
+    return server.linkPorts(linkPorts).devices(devices).preemption(TerminationConfig.fromEnvironment());
   }
 
   private static InvalidArgumentException missing(String flag) {

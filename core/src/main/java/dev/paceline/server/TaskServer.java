@@ -1,5 +1,9 @@
 package dev.paceline.server;
 
+import dev.paceline.preemption.TerminationConfig;
+import dev.paceline.preemption.internal.NoticeService;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.PortRange;
@@ -82,6 +86,7 @@ public final class TaskServer implements AutoCloseable {
     private PortRange linkPorts = PortRange.ANY;
     private int devices = 1;
     private OptionalLong memoryBudget = OptionalLong.empty();
+    private @Nullable TerminationConfig preemption;
 
     private Builder(TaskId task, Address address) {
       this.task = task;
@@ -131,6 +136,15 @@ public final class TaskServer implements AutoCloseable {
       return this;
     }
 
+    /**
+     * Passes preemption notices to a coordinator that listens for them, and exits when that has
+     * saved. Set it only for a server that has its process to itself. By default it takes none.
+     */
+    public Builder preemption(TerminationConfig config) {
+      this.preemption = config;
+      return this;
+    }
+
     public TaskServer start() {
       return start(new Semaphore(0));
     }
@@ -147,17 +161,25 @@ public final class TaskServer implements AutoCloseable {
               new SessionService.Options(address.host(), linkPorts, devices, budget));
       List<BindableService> services = new ArrayList<>(List.of(sessions));
       List<Runnable> closers = new ArrayList<>(List.of(sessions::close));
+      CompletableFuture<Endpoint> serving = new CompletableFuture<>();
+      Runnable jobEnded = jobsEnded::release;
+      if (preemption != null) {
+        NoticeService notices = new NoticeService(preemption, () -> serving.join().close());
+        services.add(notices);
+        closers.add(notices::close);
+        jobEnded = () -> jobsEnded.release(notices.isDismissed() ? 0 : 1);
+      }
       if (task.job().equals(TaskId.PS)) {
         ParameterService parameters =
-            new ParameterService(self, address.host(), linkPorts, credentials, jobsEnded::release);
+            new ParameterService(self, address.host(), linkPorts, credentials, jobEnded);
         services.add(parameters);
         closers.add(parameters::close);
       } else {
-        services.add(new WorkerService(task, credentials, code, jobsEnded::release));
+        services.add(new WorkerService(task, credentials, code, jobEnded));
       }
       try {
-        return new TaskServer(
-            Endpoint.start(self, address, cluster, credentials, services), closers, jobsEnded);
+        serving.complete(Endpoint.start(self, address, cluster, credentials, services));
+        return new TaskServer(serving.join(), closers, jobsEnded);
       } catch (RuntimeException e) {
         closers.forEach(Runnable::run);
         throw e;

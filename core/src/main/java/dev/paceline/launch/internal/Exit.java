@@ -24,6 +24,11 @@ public record Exit(TaskId task, long pid, int code, Optional<String> reason) {
     return code > 128 && code < 160;
   }
 
+  /** Whether the program itself chose to fail, and neither a signal nor a lost peer made it. */
+  public boolean isOwnFailure() {
+    return code != 0 && !bySignal() && code != PEER_LOST;
+  }
+
   /** Such as "worker:0 was killed by signal 9". */
   public String describe() {
     if (reason.isPresent()) {

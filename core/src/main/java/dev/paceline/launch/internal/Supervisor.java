@@ -1,5 +1,6 @@
 package dev.paceline.launch.internal;
 
+import java.util.function.Predicate;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.FailedPreconditionException;
@@ -142,8 +143,13 @@ public final class Supervisor implements AutoCloseable {
 
   /** Sends every task SIGTERM, and closes once they have ended or the grace period has. */
   public void terminate(Duration grace) {
+    terminate(_ -> true, grace);
+  }
+
+  /** Does the same for the chosen tasks alone, so that the others serve them to their end. */
+  public void terminate(Predicate<TaskId> chosen, Duration grace) {
     try {
-      List<Child> children = refuseStarts();
+      List<Child> children = refuseStarts(chosen);
       children.forEach(child -> child.signal(Signal.TERM));
       long deadline = System.nanoTime() + grace.toNanos();
       children.forEach(child -> child.awaitFinish(Duration.ofNanos(deadline - System.nanoTime())));
@@ -155,7 +161,7 @@ public final class Supervisor implements AutoCloseable {
   /** Kills every task and the processes that it started, and waits until the tasks are gone. */
   @Override
   public void close() {
-    List<Child> children = refuseStarts();
+    List<Child> children = refuseStarts(_ -> true);
     // An interrupted thread must still clean up after itself.
     boolean interrupted = Thread.interrupted();
     try {
@@ -168,10 +174,10 @@ public final class Supervisor implements AutoCloseable {
     }
   }
 
-  private synchronized List<Child> refuseStarts() {
+  private synchronized List<Child> refuseStarts(Predicate<TaskId> chosen) {
     closed = true;
     stopRestarting();
-    return entries.values().stream().map(Entry::child).toList();
+    return entries.keySet().stream().filter(chosen).map(task -> entry(task).child()).toList();
   }
 
   private synchronized Optional<Entry> find(TaskId task) {
