@@ -1,0 +1,77 @@
+package dev.paceline.preemption.internal;
+
+import static java.time.Duration.ofSeconds;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.paceline.strategy.internal.Wish;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import org.junit.jupiter.api.Test;
+
+class CountdownTest {
+  @Test
+  void withoutAGracePeriodANoticeAsksToExitAtOnce() {
+    Countdown countdown = new Countdown(Duration.ZERO);
+    assertThat(countdown.atBoundary(ofSeconds(1))).isEqualTo(Wish.NONE);
+
+    countdown.noticed(ofSeconds(2), Optional.of(ofSeconds(120)));
+
+    assertThat(countdown.atBoundary(ofSeconds(2))).isEqualTo(Wish.EXIT);
+  }
+
+  @Test
+  void theSlowerASaveWasTheEarlierTheLastOneBegins() {
+    assertThat(savesWithin100Seconds(1, 1)).containsExactly(0, 95);
+    assertThat(savesWithin100Seconds(1, 20)).containsExactly(0, 57);
+    assertThat(savesWithin100Seconds(10, 1)).containsExactly(0, 81);
+  }
+
+  @Test
+  void aFurtherNoticeOnlyBringsTheEndNearer() {
+    Countdown countdown = new Countdown(ofSeconds(100));
+    countdown.noticed(ofSeconds(0), Optional.empty());
+    countdown.saved(ofSeconds(49), ofSeconds(50));
+    countdown.noticed(ofSeconds(50), Optional.empty());
+    assertThat(countdown.atBoundary(ofSeconds(51))).isEqualTo(Wish.NONE);
+
+    countdown.noticed(ofSeconds(51), Optional.of(ofSeconds(2)));
+    countdown.noticed(ofSeconds(52), Optional.empty());
+
+    assertThat(countdown.atBoundary(ofSeconds(52))).isEqualTo(Wish.EXIT);
+  }
+
+  @Test
+  void aRecentSaveForAnothersNoticeServesThisOneToo() {
+    for (int at : new int[] {2, 500}) {
+      Countdown countdown = new Countdown(ofSeconds(100));
+      countdown.saved(ofSeconds(0), ofSeconds(1));
+      for (int now = 1; now < at; now++) {
+        countdown.atBoundary(ofSeconds(now));
+      }
+      countdown.noticed(ofSeconds(at), Optional.empty());
+
+      assertThat(countdown.atBoundary(ofSeconds(at))).isEqualTo(at == 2 ? Wish.NONE : Wish.SAVE);
+    }
+  }
+
+  /** When the saves begin, after a notice at 0. */
+  private static List<Integer> savesWithin100Seconds(int step, int save) {
+    Countdown countdown = new Countdown(ofSeconds(100));
+    countdown.noticed(Duration.ZERO, Optional.empty());
+    List<Integer> starts = new ArrayList<>();
+    for (int now = 0; now < 100; now += step) {
+      Wish wish = countdown.atBoundary(ofSeconds(now));
+      if (wish != Wish.NONE) {
+        starts.add(now);
+        countdown.saved(ofSeconds(now), ofSeconds(now + save));
+        now += save;
+      }
+      if (wish == Wish.EXIT) {
+        break;
+      }
+    }
+    return starts;
+  }
+}
