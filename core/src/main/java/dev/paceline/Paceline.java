@@ -1,12 +1,12 @@
 package dev.paceline;
 
-import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.cluster.TfConfig;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.server.JoiningWorker;
 import dev.paceline.server.TaskServer;

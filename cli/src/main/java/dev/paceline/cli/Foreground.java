@@ -1,12 +1,12 @@
 package dev.paceline.cli;
 
-import java.util.List;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.launch.internal.Exit;
 import dev.paceline.launch.internal.OutputLine;
 import dev.paceline.launch.internal.Program;
 import dev.paceline.launch.internal.RestartPolicy;
 import dev.paceline.launch.internal.Supervisor;
+import java.util.List;
 
 /** Runs one program once, with its output and its exit code as the command's own. */
 final class Foreground implements Supervisor.Listener {

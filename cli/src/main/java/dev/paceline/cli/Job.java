@@ -1,7 +1,5 @@
 package dev.paceline.cli;
 
-import java.util.List;
-import java.util.function.BooleanSupplier;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
@@ -17,8 +15,10 @@ import dev.paceline.launch.internal.Supervisor;
 import dev.paceline.rendezvous.internal.RendezvousServer;
 import dev.paceline.transport.Credentials;
 import java.time.Duration;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.BooleanSupplier;
 
 /** One run of a program on a cluster of this machine's processes. */
 final class Job {

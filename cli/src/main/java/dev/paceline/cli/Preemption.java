@@ -17,7 +17,8 @@ final class Preemption implements AutoCloseable {
 
   private static final int TERMINATED = 143;
 
-  private final Duration limit = TerminationConfig.fromEnvironment().gracePeriod().plus(TIME_TO_SAVE);
+  private final Duration limit =
+      TerminationConfig.fromEnvironment().gracePeriod().plus(TIME_TO_SAVE);
   private final CompletableFuture<Boolean> notice = new CompletableFuture<>();
   private final Sigterm sigterm = Sigterm.take(() -> notice.complete(true));
 

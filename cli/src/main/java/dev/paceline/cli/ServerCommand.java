@@ -1,6 +1,5 @@
 package dev.paceline.cli;
 
-import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.PortRange;
@@ -8,6 +7,7 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.cluster.TfConfig;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.launch.internal.ServerMain;
+import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.server.JoiningWorker;
 import dev.paceline.server.TaskServer;
 import java.util.Optional;
@@ -102,7 +102,10 @@ final class ServerCommand implements Callable<Integer> {
 
   private TaskServer.Builder withFlags(TaskServer.Builder server) {
     Optional.ofNullable(memoryBudget).ifPresent(server::memoryBudget);
-    return server.linkPorts(linkPorts).devices(devices).preemption(TerminationConfig.fromEnvironment());
+    return server
+        .linkPorts(linkPorts)
+        .devices(devices)
+        .preemption(TerminationConfig.fromEnvironment());
   }
 
   private static InvalidArgumentException missing(String flag) {

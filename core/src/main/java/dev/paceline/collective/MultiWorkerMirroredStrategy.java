@@ -1,15 +1,19 @@
 package dev.paceline.collective;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.internal.Mesh;
+import dev.paceline.collective.internal.StrategyParts;
 import dev.paceline.collective.internal.elastic.Engine;
 import dev.paceline.collective.internal.elastic.Rules;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.rendezvous.Rendezvous;
+import dev.paceline.rendezvous.internal.Discovery;
 import dev.paceline.strategy.Aggregation;
 import dev.paceline.strategy.InputContext;
 import dev.paceline.strategy.PerReplica;
@@ -211,6 +215,17 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
       keeper = new MirroredKeeper(this, cells, folders);
     }
     return keeper;
+  }
+
+  /** Not API: how the handling of preemption reaches the other workers. */
+  public StrategyParts parts() {
+    return new StrategyParts(
+        rendezvous,
+        Discovery.isHost(resolver, System.getenv()),
+        () -> {
+          elastic();
+          return requireNonNull(engine);
+        });
   }
 
   /** Releases something when this strategy closes, such as the engine behind some variables. */

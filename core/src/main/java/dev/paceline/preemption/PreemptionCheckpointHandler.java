@@ -1,7 +1,6 @@
 package dev.paceline.preemption;
 
 import dev.paceline.checkpoint.CheckpointManager;
-import dev.paceline.checkpoint.Checkpointable;
 import dev.paceline.checkpoint.Restored;
 import dev.paceline.collective.ElasticLoop;
 import dev.paceline.collective.ElasticLoop.Totals;
@@ -69,8 +68,7 @@ public final class PreemptionCheckpointHandler implements AutoCloseable {
 
   /** Begins to set up a handler that saves into a folder. */
   public static Builder builder(URI folder) {
-    return new Builder(
-        strategy -> CheckpointManager.builder(folder).open((Checkpointable) strategy), true);
+    return new Builder(strategy -> CheckpointManager.builder(folder).open(strategy), true);
   }
 
   /** For a local folder, or a network one that every task has at the same path. */

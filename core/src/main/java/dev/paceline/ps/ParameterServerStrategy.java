@@ -91,6 +91,11 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     return onCoordinator(engine, "ask for the cluster").roster().cluster();
   }
 
+  /** What this strategy shows to its tasks, for other connections to them. */
+  public Credentials credentials() {
+    return onCoordinator(engine, "ask for the credentials").credentials();
+  }
+
   /** This strategy's one coordinator. */
   public ClusterCoordinator coordinator() {
     return onCoordinator(coordinator, "use the coordinator");

@@ -1,15 +1,13 @@
 package dev.paceline.server;
 
-import dev.paceline.preemption.TerminationConfig;
-import dev.paceline.preemption.internal.NoticeService;
-import java.util.concurrent.CompletableFuture;
-import org.jspecify.annotations.Nullable;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.PortRange;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.preemption.TerminationConfig;
+import dev.paceline.preemption.internal.NoticeService;
 import dev.paceline.ps.internal.server.ParameterService;
 import dev.paceline.ps.internal.worker.WorkerService;
 import dev.paceline.remote.internal.CodeHost;
@@ -22,7 +20,9 @@ import io.grpc.BindableService;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.OptionalLong;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Semaphore;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One task of a cluster. A task of the job {@code ps} holds variables; any other runs closures. All

@@ -109,7 +109,10 @@ class CloudWatchersTest {
     assertThat(watcher.poll().orElseThrow().timeLeft().orElseThrow())
         .isBetween(Duration.ofMinutes(5), Duration.ofMinutes(10));
 
-    azure(event("Redeploy", "node-1", in(Duration.ofMinutes(10))) + "," + event("Preempt", "node-1", ""));
+    azure(
+        event("Redeploy", "node-1", in(Duration.ofMinutes(10)))
+            + ","
+            + event("Preempt", "node-1", ""));
     assertThat(watcher.poll()).hasValue(Notice.of("Azure Preempt", Duration.ZERO));
   }
 

@@ -25,6 +25,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.Function;
 import java.util.function.UnaryOperator;
 import org.junit.jupiter.api.Test;
@@ -87,7 +88,11 @@ class MirroredPreemptionTest {
   @Test
   void aNoticeOnTheLastStepLeavesTheJobFinished() {
     assertThat(MirroredThreads.run(2, fixed(ringing(1, STEPS - 1)))).containsOnly(STEPS);
-    assertThat(MirroredThreads.run(2, elastic(ringing(0, STEPS - 1)))).containsOnly(STEPS);
+    for (int noticed = 0; noticed < 2; noticed++) {
+      List<Alarm> fresh = List.of(new Alarm(), new Alarm());
+      Script script = ringing(fresh, noticed, STEPS - 1);
+      assertThat(MirroredThreads.run(2, elastic(fresh, script))).containsOnly(STEPS);
+    }
 
     assertThat(alarms).noneMatch(Alarm::hasExited);
     assertThat(saves()).isEmpty();
@@ -108,7 +113,7 @@ class MirroredPreemptionTest {
       assertThatThrownBy(
               () -> {
                 while (true) {
-                  handler.run(_ -> Thread.yield());
+                  handler.run(_ -> LockSupport.parkNanos(1_000_000));
                 }
               })
           .isInstanceOf(CancelledException.class);
@@ -162,7 +167,9 @@ class MirroredPreemptionTest {
             });
 
     assertThat(failures.get(0)).hasMessage("disk full");
-    assertThat(failures.get(1)).isInstanceOf(AbortedException.class).hasMessageContaining("worker:0");
+    assertThat(failures.get(1))
+        .isInstanceOf(AbortedException.class)
+        .hasMessageContaining("worker:0");
     assertThat(alarms).noneMatch(Alarm::hasExited);
   }
 

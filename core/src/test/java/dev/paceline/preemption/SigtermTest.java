@@ -5,7 +5,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.paceline.Paceline;
 import dev.paceline.checkpoint.Checkpoint;
 import dev.paceline.checkpoint.CheckpointManager;
-import dev.paceline.checkpoint.Checkpointable;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.launch.MultiProcessRunner;
@@ -87,7 +86,7 @@ class SigtermTest {
     SharedState shared = task.shared();
     try (Strategy strategy = Paceline.strategy()) {
       Variable count = strategy.variable("count", Tensor.scalar(0L));
-      try (var checkpoints = CheckpointManager.builder(run).open((Checkpointable) strategy);
+      try (var checkpoints = CheckpointManager.builder(run).open(strategy);
           var handler =
               PreemptionCheckpointHandler.builder(checkpoints)
                   .onSave(
@@ -123,7 +122,8 @@ class SigtermTest {
       var second = handlers.open(strategy);
       first.close();
       second.close();
-      try (var _ = handlers.config(TerminationConfig.defaults().withSigterm(false)).open(strategy)) {
+      try (var _ =
+          handlers.config(TerminationConfig.defaults().withSigterm(false)).open(strategy)) {
         task.shared().set("idle");
         task.shared().await("its end", LONG);
         return true;

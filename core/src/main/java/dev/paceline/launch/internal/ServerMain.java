@@ -1,11 +1,11 @@
 package dev.paceline.launch.internal;
 
-import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.cluster.TfConfig;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.server.TaskServer;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
@@ -34,7 +34,10 @@ public final class ServerMain {
         config.task().orElseThrow(() -> new InvalidArgumentException("TF_CONFIG names no task"));
     ClusterSpec cluster = config.cluster();
     ServerSettings settings = ServerSettings.parse(List.of(args).subList(1, args.length));
-    TaskServer.Builder options = TaskServer.builder(task, cluster.address(task)).cluster(cluster).preemption(TerminationConfig.fromEnvironment());
+    TaskServer.Builder options =
+        TaskServer.builder(task, cluster.address(task))
+            .cluster(cluster)
+            .preemption(TerminationConfig.fromEnvironment());
     try (TaskServer server = settings.applyTo(options).start()) {
       serve(task, server.address(), server::awaitJobEnd, Boolean.parseBoolean(args[0]));
     }

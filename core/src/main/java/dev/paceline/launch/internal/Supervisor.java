@@ -1,6 +1,5 @@
 package dev.paceline.launch.internal;
 
-import java.util.function.Predicate;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.FailedPreconditionException;
@@ -12,6 +11,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.function.Predicate;
 
 /**
  * Runs a child JVM for each task, restarts those that die, and hands on their output. No child

@@ -96,7 +96,8 @@ public final class CoordinatorResponder implements Responder {
     for (String job : List.of(TaskId.PS, TaskId.WORKER)) {
       for (TaskId task : cluster.tasks(job)) {
         lines.computeIfAbsent(
-            task, _ -> new TaskLine(task, cluster.address(task), strategy.credentials(), this::hear));
+            task,
+            _ -> new TaskLine(task, cluster.address(task), strategy.credentials(), this::hear));
       }
     }
   }

@@ -1,6 +1,7 @@
 package dev.paceline.preemption.internal;
 
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.collective.internal.StrategyParts;
 import dev.paceline.collective.internal.elastic.Engine;
 import dev.paceline.collective.internal.elastic.Plea;
 import dev.paceline.collective.internal.elastic.Preempted;
@@ -20,7 +21,7 @@ public final class ElasticResponder {
   private boolean hasSavedTheEnd;
 
   public ElasticResponder(MultiWorkerMirroredStrategy strategy, Vigil vigil) {
-    MultiWorkerMirroredStrategy.Internals parts = strategy.internals();
+    StrategyParts parts = strategy.parts();
     this.strategy = strategy;
     this.engine = parts.engine().get();
     this.vigil = vigil;

@@ -30,6 +30,7 @@ import org.slf4j.LoggerFactory;
  */
 public final class FixedResponder implements Responder {
   private static final Logger LOG = LoggerFactory.getLogger(FixedResponder.class);
+  private static final List<Wish> BY_URGENCY = List.of(Wish.NONE, Wish.SAVE, Wish.EXIT);
   private static final Duration WATCH = Duration.ofSeconds(5);
   private static final Duration RETRY = Duration.ofMillis(500);
 
@@ -55,7 +56,7 @@ public final class FixedResponder implements Responder {
     // A name of its own, since the rendezvous may hold the proposals of a job's earlier life.
     Tensor name = group.broadcast(Tensor.scalar(ThreadLocalRandom.current().nextLong()), 0);
     this.keys = "preemption/" + Long.toHexString(name.longValue()) + "/";
-    this.rendezvous = group.size() == 1 ? null : strategy.internals().rendezvous();
+    this.rendezvous = group.size() == 1 ? null : strategy.parts().rendezvous();
     this.watcher =
         rendezvous == null
             ? null
@@ -68,7 +69,7 @@ public final class FixedResponder implements Responder {
     if (!meets(own != Wish.NONE)) {
       return;
     }
-    Wish agreed = Wish.values()[highest(own.ordinal())];
+    Wish agreed = BY_URGENCY.get(highest(BY_URGENCY.indexOf(own)));
     if (agreed != Wish.NONE) {
       vigil.timing(() -> saveOnAll(save));
     }

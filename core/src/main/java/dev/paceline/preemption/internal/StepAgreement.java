@@ -57,7 +57,10 @@ final class StepAgreement {
 
   /** The ranks whose proposals are still to come. */
   List<Integer> missing() {
-    return IntStream.range(0, proposals.length).filter(i -> proposals[i] == UNKNOWN).boxed().toList();
+    return IntStream.range(0, proposals.length)
+        .filter(i -> proposals[i] == UNKNOWN)
+        .boxed()
+        .toList();
   }
 
   /** What to do at the boundary before the next step, which is passed unless this says to wait. */

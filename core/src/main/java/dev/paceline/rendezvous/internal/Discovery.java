@@ -48,6 +48,12 @@ public final class Discovery {
     }
   }
 
+  /** Whether the rendezvous that {@link #find} gives ends with this process. */
+  public static boolean isHost(ClusterResolver resolver, Map<String, String> environment) {
+    return environment.getOrDefault(Rendezvous.ADDRESS_VARIABLE, "").isEmpty()
+        && resolver.task().equals(resolver.cluster().chief());
+  }
+
   /** A chief that uses both a strategy and a coordination service comes here twice. */
   private static Rendezvous joinEarlierHost(
       Address address, TaskId chief, Credentials credentials, PacelineException portInUse) {

@@ -52,7 +52,8 @@ public final class Engine implements AutoCloseable {
 
   /** Takes over the mesh, but not the rendezvous. It asks for a seat at its first run. */
   public static Engine elastic(Rendezvous rendezvous, String job, Mesh mesh, Rules rules) {
-    return new Engine(mesh.self().task(), new ElasticCrew(rendezvous, job, mesh, rules), rules.minWorkers());
+    return new Engine(
+        mesh.self().task(), new ElasticCrew(rendezvous, job, mesh, rules), rules.minWorkers());
   }
 
   /** Whether a collective failed because of another worker or the way to it. */

@@ -13,5 +13,9 @@ import org.jspecify.annotations.Nullable;
  * @param pausedFor what a notice asked for, if that is why work is left
  */
 public record Outcome(
-    int fingerprint, @Nullable Object value, boolean stopped, @Nullable Failure failure, Wish pausedFor)
+    int fingerprint,
+    @Nullable Object value,
+    boolean stopped,
+    @Nullable Failure failure,
+    Wish pausedFor)
     implements Serializable {}

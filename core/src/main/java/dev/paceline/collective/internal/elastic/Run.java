@@ -174,7 +174,7 @@ final class Run<P> {
             work.result(progress(journal)),
             stop || (earlier != null && earlier.stopped()),
             earlier != null && earlier.failure() != null ? earlier.failure() : failure,
- earlier == null ? Wish.NONE : earlier.pausedFor());
+            earlier == null ? Wish.NONE : earlier.pausedFor());
   }
 
   private static void close(Journal journal) {

@@ -14,6 +14,7 @@ import dev.paceline.remote.Session;
 import dev.paceline.remote.internal.Shipments;
 import dev.paceline.remote.internal.session.Client;
 import dev.paceline.strategy.StepId;
+import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Directory;
 import dev.paceline.transport.internal.Peer;
 import java.util.List;
@@ -63,6 +64,10 @@ public final class Coordinator implements AutoCloseable {
 
   public Keeper keeper() {
     return keeper;
+  }
+
+  public Credentials credentials() {
+    return settings.credentials();
   }
 
   public Roster roster() {
