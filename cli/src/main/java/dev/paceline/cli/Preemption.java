@@ -50,7 +50,8 @@ final class Preemption implements AutoCloseable {
   private static Exit verdict(List<Exit> exits) {
     Exit worst =
         exits.stream()
-            .max(Comparator.comparing(exit -> exit.code() == 0 ? 0 : exit.isOwnFailure() ? 2 : 1))
+            .max(
+                Comparator.comparingInt(exit -> exit.code() == 0 ? 0 : exit.isOwnFailure() ? 2 : 1))
             .orElseThrow();
     return worst.code() == 0 || worst.isOwnFailure()
         ? worst
