@@ -36,10 +36,10 @@ public final class Checkpoint {
   private final Manifest manifest;
 
   /**
-   * One variable.
+   * One variable or embedding table.
    *
    * @param parts how many ranges of rows it was written in
-   * @param slots its optimizer slots, such as {@code adam/exp_avg}
+   * @param slots its optimizer slots, such as {@code adam/exp_avg}, and a table's other columns
    * @param updates each optimizer's count of updates
    */
   public record Item(
@@ -143,7 +143,7 @@ public final class Checkpoint {
   }
 
   /**
-   * Reads a variable's whole value.
+   * Reads a variable's whole value, or a table's rows in the order of its slot {@code key}.
    *
    * @throws NotFoundException if it has no such variable
    */
@@ -169,7 +169,10 @@ public final class Checkpoint {
     }
   }
 
-  /** Writes each variable's whole value, without optimizer state, to one safetensors file. */
+  /**
+   * Writes each variable's whole value, without optimizer state, to one safetensors file. A table
+   * becomes its rows, and their keys as {@code name#key}.
+   */
   public void export(URI file) {
     try (Archive archive = Archive.of(location, manifest)) {
       archive.export(file, Map.of("step", Long.toString(step())));

@@ -62,7 +62,7 @@ final class MirroredKeeper implements Keeper {
   @Override
   public List<Declared> variables() {
     return slices().stream()
-        .map(slice -> new Declared(slice.name(), slice.dtype(), slice.wholeShape()))
+        .map(slice -> Declared.variable(slice.name(), slice.dtype(), slice.wholeShape()))
         .toList();
   }
 

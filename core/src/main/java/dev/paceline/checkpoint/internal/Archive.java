@@ -15,6 +15,7 @@ import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 import java.net.URI;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -82,16 +83,28 @@ public final class Archive implements AutoCloseable {
           part.tensors().keySet().forEach(column -> locate(entry, part, column));
         }
       }
+      if (entry.kind().equals(Entry.TABLE)) {
+        for (String name : columns(entry)) {
+          Entry column = table(entry.name()).column(name);
+          column.parts().forEach(part -> locate(column, part, Entry.VALUE));
+        }
+      }
     }
   }
 
   /** Returns all rows of a column. */
   public Tensor read(String name, String column) {
+    if (isTable(name)) {
+      if (!columns(table(name).entry()).contains(column)) {
+        throw lacks(name, column);
+      }
+      Entry whole = table(name).column(column);
+      return rows(whole, 0, whole.shape().getFirst());
+    }
     Entry entry = dense(name);
     for (Entry.Part part : entry.parts()) {
       if (!part.tensors().containsKey(column)) {
-        throw new NotFoundException(
-            "%s has no '%s' for '%s'".formatted(Storage.describe(location), column, name));
+        throw lacks(name, column);
       }
     }
     DType dtype = locate(entry, entry.parts().getFirst(), column).type().dtype;
@@ -101,8 +114,15 @@ public final class Archive implements AutoCloseable {
     return TensorMemory.wrap(dtype, shape, bytes);
   }
 
-  /** Replaces a slice's value, and its optimizer state by the stored one or by none. */
-  public void load(String name, Slice slice, boolean withOptimizerState) {
+  /** Replaces the target's value, and its optimizer state by the stored one or by none. */
+  public void load(String name, Held target, boolean withOptimizerState) {
+    switch (target) {
+      case Slice slice -> loadSlice(name, slice, withOptimizerState);
+      case KeyedRows shard -> table(name).loadInto(shard, withOptimizerState);
+    }
+  }
+
+  private void loadSlice(String name, Slice slice, boolean withOptimizerState) {
     Entry entry = dense(name);
     long firstElement = elementsBefore(entry, slice.firstRow());
     copy(entry, Entry.VALUE, slice.dtype(), firstElement, slice.memory().value());
@@ -122,17 +142,29 @@ public final class Archive implements AutoCloseable {
     }
   }
 
-  /** Writes the whole value of each variable into one plain file, a little at a time. */
+  /** Writes each variable's value and each table's rows and keys to one plain file, piecemeal. */
   public void export(URI file, Map<String, String> metadata) {
-    List<Planned> planned =
-        entries.keySet().stream()
-            .map(this::dense)
-            .map(entry -> new Planned(entry.name(), entry.dtype().dtype, entry.wholeShape()))
-            .toList();
+    Map<String, Entry> tensors = new TreeMap<>();
+    for (String name : entries.keySet()) {
+      if (!isTable(name)) {
+        tensors.put(name, dense(name));
+      } else if (entries.containsKey(KeyedRows.keysOf(name))) {
+        throw new FailedPreconditionException(
+            "the keys of table '%s' would take the name of '%s'"
+                .formatted(name, KeyedRows.keysOf(name)));
+      } else {
+        tensors.put(name, table(name).column(Entry.VALUE));
+        tensors.put(KeyedRows.keysOf(name), table(name).column(KeyedRows.KEY));
+      }
+    }
+    List<Planned> planned = new ArrayList<>();
+    tensors.forEach(
+        (name, entry) -> planned.add(new Planned(name, entry.dtype().dtype, entry.wholeShape())));
     SafetensorsWriter.Bytes bytes =
         (name, offset, chunk) -> {
-          DType dtype = dense(name).dtype().dtype;
-          copy(dense(name), Entry.VALUE, dtype, offset / dtype.byteSize(), chunk);
+          Entry entry = requireNonNull(tensors.get(name));
+          DType dtype = entry.dtype().dtype;
+          copy(entry, Entry.VALUE, dtype, offset / dtype.byteSize(), chunk);
         };
     Storage.of(file).put(file, new SafetensorsWriter(planned, metadata, bytes));
   }
@@ -140,6 +172,53 @@ public final class Archive implements AutoCloseable {
   @Override
   public void close() {
     opened.values().forEach(each -> each.file().close());
+  }
+
+  boolean isPlain() {
+    return isPlainFile(location);
+  }
+
+  /** Some rows of a dense entry's value. */
+  Tensor rows(Entry entry, long first, long end) {
+    DType dtype = entry.dtype().dtype;
+    Shape shape = Entry.withRows(entry.wholeShape(), end - first);
+    MemorySegment bytes = TensorMemory.allocate(shape.size() * dtype.byteSize());
+    copy(entry, Entry.VALUE, dtype, elementsBefore(entry, first), bytes);
+    return TensorMemory.wrap(dtype, shape, bytes);
+  }
+
+  /** The length of a column that has no tie to the part's rows. */
+  long rowsIn(Entry entry, Entry.Part part, String column) {
+    SafetensorsHeader.Entry tensor = file(part.file()).tensors().get(part.tensors().get(column));
+    if (tensor == null) {
+      throw astray(entry, part, column);
+    }
+    return Entry.rowsOf(tensor.shape());
+  }
+
+  private boolean isTable(String name) {
+    Entry entry = entries.get(name);
+    return entry != null && entry.kind().equals(Entry.TABLE);
+  }
+
+  private StoredTable table(String name) {
+    return StoredTable.find(this, name)
+        .orElseThrow(
+            () ->
+                new FailedPreconditionException(
+                    "'%s' in %s is no table".formatted(name, Storage.describe(location))));
+  }
+
+  private static List<String> columns(Entry entry) {
+    return entry.parts().stream()
+        .flatMap(part -> part.tensors().keySet().stream())
+        .distinct()
+        .toList();
+  }
+
+  private NotFoundException lacks(String name, String column) {
+    return new NotFoundException(
+        "%s has no '%s' for '%s'".formatted(Storage.describe(location), column, name));
   }
 
   /** Rows that an optimizer has never updated have none of its slots, and are left as they are. */

@@ -3,6 +3,7 @@ package dev.paceline.checkpoint.internal;
 import dev.paceline.checkpoint.internal.SafetensorsHeader.StoredType;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
@@ -15,11 +16,13 @@ import java.util.stream.Stream;
  * One variable of a checkpoint, as rows with named columns: its {@link #VALUE} and each optimizer
  * slot. Its parts divide the rows among tensors of the data files.
  *
- * @param kind says what the rows are. Those of {@link #DENSE} are the indices of the first axis
+ * @param kind says what the rows are. Those of {@link #DENSE} are the indices of the first axis. A
+ *     {@link #TABLE} has the columns of {@link KeyedRows}, and a part for each shard
  */
 public record Entry(
     String name, String kind, StoredType dtype, List<Long> shape, List<Part> parts) {
   public static final String DENSE = "dense";
+  public static final String TABLE = "table";
   public static final String VALUE = "value";
 
   /**
@@ -43,6 +46,10 @@ public record Entry(
           updates.values().stream().allMatch(count -> count >= 0), "a count is negative");
     }
 
+    private Part movedBy(long rows) {
+      return new Part(firstRow + rows, endRow + rows, file, tensors, updates);
+    }
+
     /** Whether it has any of these rows. An empty range has the empty parts at its place. */
     boolean overlaps(long first, long end) {
       return first == end ? firstRow <= first && end <= endRow : firstRow < end && first < endRow;
@@ -62,8 +69,13 @@ public record Entry(
     return new Entry(name, DENSE, StoredType.valueOf(dtype), dims, List.of(part));
   }
 
+  static Entry table(String name, int width, Part part) {
+    List<Long> dims = List.of(part.endRow(), (long) width);
+    return new Entry(name, TABLE, StoredType.F32, dims, List.of(part));
+  }
+
   /** The column of an optimizer's slot. */
-  static String column(String rule, String slot) {
+  public static String column(String rule, String slot) {
     return rule + "/" + slot;
   }
 
@@ -91,7 +103,15 @@ public record Entry(
     return most;
   }
 
+  /** Joins two writers' parts. Each numbers the rows of a table from 0, so those are moved. */
   Entry plus(Entry other) {
+    if (kind.equals(TABLE)) {
+      long rows = shape.getFirst();
+      List<Part> all = new ArrayList<>(parts);
+      other.parts.forEach(part -> all.add(part.movedBy(rows)));
+      List<Long> joined = List.of(rows + other.shape.getFirst(), shape.getLast());
+      return new Entry(name, kind, dtype, joined, all);
+    }
     List<Part> all = Stream.concat(parts.stream(), other.parts.stream()).toList();
     return new Entry(name, kind, dtype, shape, all);
   }

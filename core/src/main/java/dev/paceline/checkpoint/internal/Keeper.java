@@ -14,8 +14,16 @@ import java.util.function.Supplier;
  * the same calls, and the chief alone reads manifests and writes.
  */
 public interface Keeper {
-  /** A variable of the program. */
-  record Declared(String name, DType dtype, Shape shape) {}
+  /** A variable of the program, or a table, whose shape is that of a row. */
+  record Declared(String name, boolean isTable, DType dtype, Shape shape) {
+    public static Declared variable(String name, DType dtype, Shape shape) {
+      return new Declared(name, false, dtype, shape);
+    }
+
+    public static Declared table(String name, int width) {
+      return new Declared(name, true, DType.FLOAT32, Shape.of(width));
+    }
+  }
 
   /**
    * One consistent copy of the job's state. The next cut waits until this one is closed.

@@ -31,16 +31,16 @@ public record LoadPlan(
     @Nullable AppliedSteps applied) {
   private static final int MAX_LISTED = 200;
 
-  /** Loads those of the slices that the plan is about. */
-  public void loadInto(List<Slice> slices) {
-    if (slices.isEmpty()) {
+  /** Loads those of the slices and tables that the plan is about. */
+  public void loadInto(List<? extends Held> targets) {
+    if (targets.isEmpty()) {
       return;
     }
     try (Archive archive = Archive.open(source)) {
-      for (Slice slice : slices) {
+      for (Held target : targets) {
         storedName
-            .apply(slice.name())
-            .ifPresent(name -> archive.load(name, slice, withOptimizerState));
+            .apply(target.name())
+            .ifPresent(name -> archive.load(name, target, withOptimizerState));
       }
     }
   }
@@ -62,7 +62,7 @@ public record LoadPlan(
             .ifPresent(
                 name -> {
                   unused.remove(name);
-                  misfit(variable, archive.entries().get(name))
+                  misfit(variable, archive, name)
                       .ifPresent(problem -> problems.add("'" + name + "' " + problem));
                 });
       }
@@ -81,20 +81,25 @@ public record LoadPlan(
     }
   }
 
-  private Optional<String> misfit(Keeper.Declared variable, @Nullable Entry entry) {
+  private Optional<String> misfit(Keeper.Declared variable, Archive archive, String name) {
+    Entry entry = archive.entries().get(name);
     if (entry == null) {
       return Optional.of("is missing");
     }
-    if (!entry.kind().equals(Entry.DENSE)) {
+    if (variable.isTable()) {
+      if (StoredTable.find(archive, name).isEmpty()) {
+        return Optional.of("is not stored as a table");
+      }
+    } else if (!entry.kind().equals(Entry.DENSE)) {
       return Optional.of("is stored as a '" + entry.kind() + "', not as a tensor");
     }
-    Shape shape = entry.wholeShape();
+    Shape shape = variable.isTable() ? Shape.of(entry.shape().getLast()) : entry.wholeShape();
     if (entry.dtype().dtype != variable.dtype() || !shape.equals(variable.shape())) {
       return Optional.of(
           "is stored as %s %s, but the program has %s %s"
               .formatted(entry.dtype().dtype, shape, variable.dtype(), variable.shape()));
     }
-    return entry.updates(0, Entry.rowsOf(shape)).keySet().stream()
+    return entry.updates(0, Entry.rowsOf(entry.wholeShape())).keySet().stream()
         .filter(rule -> withOptimizerState && OptimizerState.exampleOf(rule).isEmpty())
         .findFirst()
         .map(rule -> "has the state of an unknown optimizer, '" + rule + "'");

@@ -5,7 +5,8 @@ import dev.paceline.tensor.Shape;
 
 /** The rows of a variable that one process holds, from the first up to but not the end. */
 public record Slice(
-    String name, DType dtype, Shape wholeShape, long firstRow, long endRow, Trainable memory) {
+    String name, DType dtype, Shape wholeShape, long firstRow, long endRow, Trainable memory)
+    implements Held {
   public static Slice whole(String name, DType dtype, Shape shape, Trainable memory) {
     return new Slice(name, dtype, shape, 0, Entry.rowsOf(shape), memory);
   }

@@ -1,5 +1,7 @@
 package dev.paceline.checkpoint.internal;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.paceline.optim.internal.OptimizerState;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Tensor;
@@ -13,47 +15,70 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
+import java.util.function.BiFunction;
+import java.util.function.Function;
 
 /**
- * A copy of one process's variables and optimizer state. Its memory serves one save after another,
- * because touching fresh pages takes several times as long as the copy that training waits for.
+ * A copy of one process's variables, tables and optimizer state. Its memory serves one save after
+ * another, because touching fresh pages takes several times as long as the copy that training waits
+ * for.
  */
 public final class Snapshot {
   private record Column(String name, DType dtype, MemorySegment live) {}
 
-  private record Key(String variable, long firstRow, String column, long bytes) {}
+  private record Key(String entry, long firstRow, String column) {}
 
-  private record Copy(Slice slice, Map<String, Tensor> columns, Map<String, Long> updates) {}
+  /** The entry is made from the part that tells where the columns went. */
+  private record Copy(
+      String label,
+      long firstRow,
+      long endRow,
+      Map<String, Tensor> columns,
+      Map<String, Long> updates,
+      Function<Entry.Part, Entry> entry) {}
 
   private final Map<Key, MemorySegment> memory = new HashMap<>();
   private final List<Copy> copies = new ArrayList<>();
 
   /** Returns the work of allocating what {@link #take} will need. It may run beside updates. */
-  public Runnable reservation(List<Slice> slices) {
-    List<Key> keys = new ArrayList<>();
-    slices.forEach(slice -> columns(slice).forEach(column -> keys.add(key(slice, column))));
+  public Runnable reservation(List<? extends Held> held) {
+    Map<Key, Long> needs = new HashMap<>();
+    for (Held each : held) {
+      switch (each) {
+        case Slice slice ->
+            columns(slice)
+                .forEach(column -> needs.put(key(slice, column), column.live().byteSize()));
+        // With room for the rows that come before the copy is taken.
+        case KeyedRows table ->
+            table
+                .columnBytes()
+                .forEach(
+                    (column, bytes) ->
+                        needs.put(new Key(table.name(), 0, column), bytes + bytes / 16));
+      }
+    }
     return () -> {
       synchronized (this) {
-        keys.forEach(this::memoryFor);
+        needs.forEach(this::memoryFor);
       }
     };
   }
 
-  /** Copies the slices, which nothing may update meanwhile, over the earlier copy. */
-  public synchronized void take(List<Slice> slices) {
+  /** Copies the slices and tables, which nothing may update meanwhile, over the earlier copy. */
+  public synchronized void take(List<? extends Held> held) {
     copies.clear();
     Set<Key> used = new HashSet<>();
-    for (Slice slice : slices) {
-      Map<String, Tensor> tensors = new TreeMap<>();
-      for (Column column : columns(slice)) {
-        Key key = key(slice, column);
-        used.add(key);
-        MemorySegment copy = memoryFor(key).copyFrom(column.live());
-        tensors.put(column.name(), TensorMemory.wrap(column.dtype(), slice.shape(), copy));
-      }
-      Map<String, Long> updates = new HashMap<>();
-      slice.memory().states().forEach(state -> updates.put(state.ruleName(), state.updates()));
-      copies.add(new Copy(slice, tensors, updates));
+    BiFunction<Key, Long, MemorySegment> target =
+        (key, bytes) -> {
+          used.add(key);
+          return memoryFor(key, bytes);
+        };
+    for (Held each : held) {
+      copies.add(
+          switch (each) {
+            case Slice slice -> copy(slice, target);
+            case KeyedRows table -> copy(table, target);
+          });
     }
     memory.keySet().retainAll(used);
   }
@@ -67,12 +92,11 @@ public final class Snapshot {
     Map<String, Tensor> tensors = new HashMap<>();
     List<Entry> entries = new ArrayList<>();
     for (Copy copy : copies) {
-      Slice slice = copy.slice();
       Map<String, String> names = new HashMap<>();
       copy.columns()
           .forEach(
               (column, tensor) -> {
-                String name = slice.label() + (column.equals(Entry.VALUE) ? "" : "#" + column);
+                String name = copy.label() + (column.equals(Entry.VALUE) ? "" : "#" + column);
                 // A user's variable may be called anything, even what a slot is called.
                 while (name.equals(SafetensorsHeader.METADATA) || tensors.containsKey(name)) {
                   name += "~";
@@ -80,19 +104,51 @@ public final class Snapshot {
                 tensors.put(name, tensor);
                 names.put(column, name);
               });
-      var part = new Entry.Part(slice.firstRow(), slice.endRow(), file, names, copy.updates());
-      entries.add(Entry.dense(slice.name(), slice.dtype(), slice.wholeShape(), part));
+      var part = new Entry.Part(copy.firstRow(), copy.endRow(), file, names, copy.updates());
+      entries.add(copy.entry().apply(part));
     }
     DataFile written = DataFile.put(checkpoint, file, SafetensorsWriter.of(tensors, Map.of()));
     return new Contents(List.of(written), entries);
   }
 
-  private MemorySegment memoryFor(Key key) {
-    return memory.computeIfAbsent(key, _ -> TensorMemory.allocateNative(key.bytes()));
+  private static Copy copy(Slice slice, BiFunction<Key, Long, MemorySegment> target) {
+    Map<String, Tensor> tensors = new TreeMap<>();
+    for (Column column : columns(slice)) {
+      MemorySegment copy =
+          target.apply(key(slice, column), column.live().byteSize()).copyFrom(column.live());
+      tensors.put(column.name(), TensorMemory.wrap(column.dtype(), slice.shape(), copy));
+    }
+    Map<String, Long> updates = new HashMap<>();
+    slice.memory().states().forEach(state -> updates.put(state.ruleName(), state.updates()));
+    return new Copy(
+        slice.label(),
+        slice.firstRow(),
+        slice.endRow(),
+        tensors,
+        updates,
+        part -> Entry.dense(slice.name(), slice.dtype(), slice.wholeShape(), part));
+  }
+
+  private static Copy copy(KeyedRows table, BiFunction<Key, Long, MemorySegment> target) {
+    KeyedRows.Image image =
+        table.image((column, bytes) -> target.apply(new Key(table.name(), 0, column), bytes));
+    return new Copy(
+        table.name(),
+        0,
+        requireNonNull(image.columns().get(KeyedRows.KEY)).size(),
+        new TreeMap<>(image.columns()),
+        image.updates(),
+        part -> Entry.table(table.name(), table.width(), part));
+  }
+
+  private MemorySegment memoryFor(Key key, long bytes) {
+    // Memory that a table has outgrown is let go first, so that the collector can hand it on.
+    memory.computeIfPresent(key, (_, kept) -> kept.byteSize() < bytes ? null : kept);
+    return memory.computeIfAbsent(key, _ -> TensorMemory.allocateNative(bytes)).asSlice(0, bytes);
   }
 
   private static Key key(Slice slice, Column column) {
-    return new Key(slice.name(), slice.firstRow(), column.name(), column.live().byteSize());
+    return new Key(slice.name(), slice.firstRow(), column.name());
   }
 
   private static List<Column> columns(Slice slice) {

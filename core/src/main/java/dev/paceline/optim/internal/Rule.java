@@ -37,7 +37,8 @@ public enum Rule {
     };
   }
 
-  String storedName() {
+  /** What checkpoints call it. */
+  public String storedName() {
     return name().toLowerCase(Locale.ROOT);
   }
 

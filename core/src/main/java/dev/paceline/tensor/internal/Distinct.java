@@ -5,23 +5,35 @@ import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Tensor;
 import java.util.Arrays;
 
-/** The different values in a list of ids, so that each needs to travel only once. */
+/**
+ * The different values in a list of ids, so that each needs to travel only once. The caller must
+ * not change the arrays.
+ */
 public final class Distinct {
   private final long[] ids;
   private final long[] places;
+  private final int[] order;
+  private final int[] bounds;
 
   private Distinct(long[] all) {
-    long[] sorted = all.clone();
-    Arrays.sort(sorted);
-    int count = 0;
-    for (long id : sorted) {
-      if (count == 0 || sorted[count - 1] != id) {
-        sorted[count++] = id;
-      }
-    }
-    this.ids = Arrays.copyOf(sorted, count);
+    this.order = RadixSort.order(all);
     this.places = new long[all.length];
-    Arrays.setAll(places, i -> Arrays.binarySearch(ids, all[i]));
+    long[] found = new long[all.length];
+    int[] ends = new int[all.length + 1];
+    int count = 0;
+    long previous = all.length == 0 ? 0 : ~all[order[0]];
+    for (int i = 0; i < order.length; i++) {
+      long id = all[order[i]];
+      // Without a branch, since nothing predicts which ids repeat.
+      long difference = id ^ previous;
+      count += (int) ((difference | -difference) >>> 63);
+      previous = id;
+      found[count - 1] = id;
+      ends[count] = i + 1;
+      places[order[i]] = count - 1L;
+    }
+    this.ids = Arrays.copyOf(found, count);
+    this.bounds = Arrays.copyOf(ends, count + 1);
   }
 
   /** Of an int32 or int64 tensor of any shape. */
@@ -32,7 +44,7 @@ public final class Distinct {
     return new Distinct(ids.toLongArray());
   }
 
-  /** Ascending. The caller must not change them. */
+  /** Ascending. */
   public long[] ids() {
     return ids;
   }
@@ -40,5 +52,15 @@ public final class Distinct {
   /** For each of the original ids, where it is in {@link #ids}. */
   public long[] places() {
     return places;
+  }
+
+  /** The original positions, grouped by id. */
+  public int[] order() {
+    return order;
+  }
+
+  /** Where each id's group starts in {@link #order}, and where the last one ends. */
+  public int[] bounds() {
+    return bounds;
   }
 }

@@ -40,4 +40,11 @@ public interface Loops {
 
   /** The same in float64. */
   void multiplyAdd(double[] a, double[] b, double[] c, int row, int depth, int width);
+
+  /**
+   * For rows of {@code width} elements: row {@code g} of the sums is that of the rows which {@code
+   * picks} names from {@code bounds[g]} up to {@code bounds[g + 1]}, added in order. The sums must
+   * start as zeros.
+   */
+  void sumRows(float[] rows, int width, int[] picks, int[] bounds, float[] sums);
 }

@@ -132,4 +132,21 @@ final class ScalarLoops implements Loops {
       }
     }
   }
+
+  @Override
+  public void sumRows(float[] rows, int width, int[] picks, int[] bounds, float[] sums) {
+    sumColumns(0, rows, width, picks, bounds, sums);
+  }
+
+  /** {@link #sumRows} for the columns from {@code first} on. */
+  static void sumColumns(
+      int first, float[] rows, int width, int[] picks, int[] bounds, float[] sums) {
+    for (int group = 0; first < width && group < bounds.length - 1; group++) {
+      for (int i = bounds[group]; i < bounds[group + 1]; i++) {
+        for (int column = first; column < width; column++) {
+          sums[group * width + column] += rows[picks[i] * width + column];
+        }
+      }
+    }
+  }
 }

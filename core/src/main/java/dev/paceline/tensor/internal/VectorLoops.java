@@ -85,6 +85,21 @@ final class VectorLoops implements Loops {
   }
 
   @Override
+  public void sumRows(float[] rows, int width, int[] picks, int[] bounds, float[] sums) {
+    int whole = FLOATS.loopBound(width);
+    for (int group = 0; group < bounds.length - 1; group++) {
+      for (int column = 0; column < whole; column += FLOATS.length()) {
+        var sum = FloatVector.zero(FLOATS);
+        for (int i = bounds[group]; i < bounds[group + 1]; i++) {
+          sum = sum.add(FloatVector.fromArray(FLOATS, rows, picks[i] * width + column));
+        }
+        sum.intoArray(sums, group * width + column);
+      }
+    }
+    ScalarLoops.sumColumns(whole, rows, width, picks, bounds, sums);
+  }
+
+  @Override
   public int widthStep() {
     return FLOATS.length();
   }

@@ -52,6 +52,12 @@ public final class DirectAccess implements VariableAccess, Binder {
   }
 
   @Override
+  public void write(RemoteTable table, WriteSet writes) {
+    HostedCall.requireNotCancelled();
+    servers.write(Wire.COORDINATOR, writes);
+  }
+
+  @Override
   public void close() {
     timer.shutdownNow();
     servers.close(new CancelledException("the session has ended"));

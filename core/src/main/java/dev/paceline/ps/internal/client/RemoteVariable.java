@@ -40,8 +40,11 @@ public final class RemoteVariable extends AbstractVariable implements Serializab
     this.access = access;
   }
 
-  /** For decoding: turns a shipped variable back into a usable one, and leaves all else alone. */
+  /** For decoding: makes a shipped variable or table usable, and leaves all else alone. */
   public static Object bind(Object decoded, long job, Supplier<? extends VariableAccess> access) {
+    if (decoded instanceof RemoteTable.Location table) {
+      return RemoteTable.bind(table, job, access);
+    }
     if (!(decoded instanceof Shipped shipped)) {
       return decoded;
     }

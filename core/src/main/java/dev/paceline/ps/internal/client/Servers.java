@@ -70,6 +70,11 @@ public final class Servers {
   public void write(long attempt, RemoteVariable variable, Update update) {
     WriteSet writes = new WriteSet();
     writes.add(variable, update);
+    write(attempt, writes);
+  }
+
+  /** The same for the writes that make up an update. */
+  public void write(long attempt, WriteSet writes) {
     try (Round round = round()) {
       writes
           .byServer()

@@ -15,6 +15,9 @@ public interface VariableAccess {
 
   void write(RemoteVariable variable, Update update);
 
+  /** Carries out one update of a table, which these writes make up. */
+  void write(RemoteTable table, WriteSet writes);
+
   default void readInto(List<RemoteVariable> variables, List<MemorySegment> targets) {
     inspect(servers -> servers.read(variables, targets));
   }

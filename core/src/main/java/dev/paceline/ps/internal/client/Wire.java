@@ -5,8 +5,10 @@ import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.optim.internal.OptimizerCodec;
 import dev.paceline.ps.internal.wire.Nothing;
+import dev.paceline.ps.internal.wire.TablePart;
 import dev.paceline.ps.internal.wire.VariableInfo;
 import dev.paceline.ps.internal.wire.Write;
+import dev.paceline.strategy.TableSpec;
 import dev.paceline.strategy.internal.Operation;
 import dev.paceline.strategy.internal.Operation.Descend;
 import dev.paceline.strategy.internal.Operation.Plain;
@@ -44,6 +46,27 @@ public final class Wire {
     return Shape.of(dims);
   }
 
+  static TablePart.Builder part(String table, TableSpec spec) {
+    return TablePart.newBuilder()
+        .setName(table)
+        .setWidth(spec.width())
+        .setSeed(spec.seed())
+        .setInitialRange(spec.initialRange())
+        .setAdmitAfter(spec.admitAfter())
+        .setEvictAfter(spec.evictAfter())
+        .setMaxRows(spec.maxRows());
+  }
+
+  public static TableSpec spec(TablePart part) {
+    return new TableSpec(
+        part.getWidth(),
+        part.getSeed(),
+        part.getInitialRange(),
+        part.getAdmitAfter(),
+        part.getEvictAfter(),
+        part.getMaxRows());
+  }
+
   public static Write write(String variable, Operation operation) {
     Write.Builder write = Write.newBuilder().setVariable(variable);
     switch (operation) {
@@ -66,7 +89,7 @@ public final class Wire {
       case SUBTRACT -> Plain.SUBTRACT;
       case DESCEND ->
           new Descend(OptimizerCodec.decode(write.getOptimizer().toByteArray()), write.getScale());
-      case CONTRIBUTE, UNRECOGNIZED ->
+      case CONTRIBUTE, DESCEND_TABLE, UNRECOGNIZED ->
           throw new InvalidArgumentException("unknown kind of write to a variable");
     };
   }

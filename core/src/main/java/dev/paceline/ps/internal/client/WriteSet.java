@@ -42,14 +42,22 @@ public final class WriteSet {
   }
 
   public void add(int server, Write write, List<MemorySegment> operands) {
-    Share share =
-        shares.computeIfAbsent(server, _ -> new Share(new ArrayList<>(), new ArrayList<>()));
-    share.writes().add(write);
-    share.bulk().addAll(operands);
+    append(server, new Share(List.of(write), operands));
+  }
+
+  public void addAll(WriteSet later) {
+    later.shares.forEach(this::append);
   }
 
   /** Has no entry for a server without writes. */
   public SortedMap<Integer, Share> byServer() {
     return shares;
+  }
+
+  private void append(int server, Share later) {
+    Share share =
+        shares.computeIfAbsent(server, _ -> new Share(new ArrayList<>(), new ArrayList<>()));
+    share.writes().addAll(later.writes());
+    share.bulk().addAll(later.bulk());
   }
 }

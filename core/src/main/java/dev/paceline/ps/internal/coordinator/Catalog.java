@@ -3,18 +3,22 @@ package dev.paceline.ps.internal.coordinator;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.ps.Partitioner;
+import dev.paceline.ps.internal.client.RemoteTable;
 import dev.paceline.ps.internal.client.RemoteVariable;
 import dev.paceline.ps.internal.client.RowSplit;
 import dev.paceline.ps.internal.client.Servers;
 import dev.paceline.ps.internal.client.VariableAccess;
 import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.client.WriteSet;
 import dev.paceline.ps.internal.wire.Holdings;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.VariableInfo;
 import dev.paceline.ps.internal.wire.VariableLocation;
 import dev.paceline.ps.internal.wire.VariablePart;
 import dev.paceline.strategy.Aggregation;
+import dev.paceline.strategy.TableSpec;
 import dev.paceline.strategy.internal.Update;
+import dev.paceline.strategy.internal.table.AbstractTable;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
@@ -30,7 +34,7 @@ import java.util.function.Supplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** A job's variables: where each lives, and the coordinator's own way to them, past all workers. */
+/** A job's variables and tables: where each lives, and the coordinator's own way to them. */
 public final class Catalog implements VariableAccess {
   private static final Logger LOG = LoggerFactory.getLogger(Catalog.class);
 
@@ -40,6 +44,7 @@ public final class Catalog implements VariableAccess {
   private final long job;
   private volatile Servers servers;
   private final Map<String, RemoteVariable> variables = new HashMap<>();
+  private final Map<String, RemoteTable> tables = new TreeMap<>();
   private final long[] bytesHeld;
 
   Catalog(long job, Servers servers, List<Holdings> existing) {
@@ -63,6 +68,12 @@ public final class Catalog implements VariableAccess {
             register(handle(List.of(found), info));
           }
         });
+    // Creating them again completes any that the former coordinator left half made.
+    Map<String, TableSpec> specs = new HashMap<>();
+    for (Holdings server : existing) {
+      server.getTablesList().forEach(part -> specs.put(part.getName(), Wire.spec(part)));
+    }
+    specs.forEach(this::createTable);
   }
 
   /**
@@ -73,6 +84,9 @@ public final class Catalog implements VariableAccess {
     RemoteVariable existing = variables.get(name);
     if (existing != null) {
       return existing.aggregatedBy(aggregation);
+    }
+    if (tables.containsKey(name)) {
+      throw AbstractTable.nameTaken(name);
     }
     Tensor initial = initializer.get();
     VariableInfo info = Wire.info(name, initial.dtype(), initial.shape());
@@ -95,6 +109,24 @@ public final class Catalog implements VariableAccess {
     return variable;
   }
 
+  /** Returns the table. If it is new, every server gets an empty shard. */
+  public synchronized RemoteTable table(String name, TableSpec spec) {
+    if (variables.containsKey(name)) {
+      throw AbstractTable.nameTaken(name);
+    }
+    RemoteTable existing = tables.get(name);
+    if (existing == null) {
+      try {
+        return createTable(name, spec);
+      } catch (PacelineException e) {
+        removeAfter(e, name);
+        throw e;
+      }
+    }
+    existing.requireSpec(spec);
+    return existing;
+  }
+
   @Override
   public void inspect(Consumer<Servers> calls) {
     calls.accept(servers);
@@ -103,6 +135,16 @@ public final class Catalog implements VariableAccess {
   @Override
   public void write(RemoteVariable variable, Update update) {
     servers.write(Wire.COORDINATOR, variable, update);
+  }
+
+  @Override
+  public void write(RemoteTable table, WriteSet writes) {
+    servers.write(Wire.COORDINATOR, writes);
+  }
+
+  /** Every table, by name. */
+  synchronized List<RemoteTable> tables() {
+    return List.copyOf(tables.values());
   }
 
   /** Every variable, by name. */
@@ -118,6 +160,16 @@ public final class Catalog implements VariableAccess {
   /** For decoding results, which may hold variables. */
   Object bind(Object decoded) {
     return RemoteVariable.bind(decoded, job, () -> this);
+  }
+
+  private RemoteTable createTable(String name, TableSpec spec) {
+    var table =
+        new RemoteTable(new RemoteTable.Location(job, servers.count(), name, spec), () -> this);
+    for (int server = 0; server < servers.count(); server++) {
+      servers.call(server, Request.newBuilder().setCreateTable(table.part(server)), List.of());
+    }
+    tables.put(name, table);
+    return table;
   }
 
   private static RowSplit split(String name, Tensor initial, Partitioner partitioner) {

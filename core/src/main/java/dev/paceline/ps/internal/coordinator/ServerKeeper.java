@@ -8,6 +8,7 @@ import dev.paceline.checkpoint.internal.LoadPlan;
 import dev.paceline.checkpoint.internal.Probe;
 import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.ps.internal.client.RemoteTable;
 import dev.paceline.ps.internal.client.RemoteVariable;
 import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.protocol.CutRule;
@@ -28,6 +29,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -56,8 +58,11 @@ final class ServerKeeper implements Keeper {
 
   @Override
   public List<Declared> variables() {
-    return coordinator.catalog().all().stream()
-        .map(each -> new Declared(each.name(), each.dtype(), each.shape()))
+    Catalog catalog = coordinator.catalog();
+    return Stream.concat(
+            catalog.all().stream()
+                .map(each -> Declared.variable(each.name(), each.dtype(), each.shape())),
+            catalog.tables().stream().map(each -> Declared.table(each.name(), each.spec().width())))
         .toList();
   }
 
@@ -105,8 +110,8 @@ final class ServerKeeper implements Keeper {
     try {
       List<RemoteVariable> variables = coordinator.catalog().all();
       List<String> leftAlone =
-          variables.stream()
-              .map(RemoteVariable::name)
+          variables().stream()
+              .map(Declared::name)
               .filter(name -> plan.storedName().apply(name).isEmpty())
               .toList();
       coordinator.underNewEpoch(leftAlone, job -> load(job, plan, variables));
@@ -189,7 +194,7 @@ final class ServerKeeper implements Keeper {
     chores.onAll("finish restoring", Chores.request().setWhole(true));
   }
 
-  private static Load share(int server, LoadPlan plan, List<RemoteVariable> variables) {
+  private Load share(int server, LoadPlan plan, List<RemoteVariable> variables) {
     Load.Builder load =
         Load.newBuilder()
             .setSource(plan.source().toString())
@@ -207,6 +212,12 @@ final class ServerKeeper implements Keeper {
                       .setIndex(part));
         }
       }
+    }
+    for (RemoteTable table : coordinator.catalog().tables()) {
+      plan.storedName()
+          .apply(table.name())
+          .ifPresent(
+              stored -> load.putStoredNames(table.name(), stored).addTables(table.part(server)));
     }
     return load.build();
   }

@@ -8,4 +8,7 @@ package dev.paceline.ps.internal.server;
 @FunctionalInterface
 interface Change {
   void apply();
+
+  /** Gives up what was reserved, in place of applying. */
+  default void discard() {}
 }

@@ -1,6 +1,7 @@
 package dev.paceline.ps.internal.server;
 
 import dev.paceline.error.AbortedException;
+import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.protocol.Ledger;
 import dev.paceline.ps.internal.protocol.Ledger.Testimony;
@@ -30,6 +31,7 @@ import java.util.concurrent.ConcurrentHashMap;
 final class Shard {
   private final Placement placement;
   private final Parts parts = new Parts();
+  private final Tables tables = new Tables();
   private final Map<String, Rounds> rounds = new ConcurrentHashMap<>();
 
   /** Guarded by itself. */
@@ -45,6 +47,10 @@ final class Shard {
     return parts;
   }
 
+  Tables tables() {
+    return tables;
+  }
+
   void write(long attempt, List<Write> writes, MemorySegment bulk) {
     synchronized (ledger) {
       if (attempt != Wire.COORDINATOR && !ledger.admits(attempt)) {
@@ -58,13 +64,17 @@ final class Shard {
     Operands operands = new Operands(bulk.bytes());
     List<Change> writes = prepare(attempt, stage.getWritesList(), operands);
     MemorySegment rest = operands.rest();
-    MemorySegment result = TensorMemory.allocate(rest.byteSize()).copyFrom(rest);
     StagedWrites staged = new StagedWrites(writes, bulk.transfer());
-    synchronized (ledger) {
-      if (!ledger.stage(attempt, stage, staged, result)) {
-        staged.discard();
-        throw refusal();
+    try {
+      MemorySegment result = TensorMemory.allocate(rest.byteSize()).copyFrom(rest);
+      synchronized (ledger) {
+        if (!ledger.stage(attempt, stage, staged, result)) {
+          throw refusal();
+        }
       }
+    } catch (PacelineException e) {
+      staged.discard();
+      throw e;
     }
     if (stage.getServersCount() == 1) {
       apply(attempt);
@@ -144,6 +154,7 @@ final class Shard {
     Holdings.Builder holdings =
         Holdings.newBuilder().setPlacement(isWhole ? placement : Placement.getDefaultInstance());
     parts.all().forEach(part -> holdings.addVariables(part.info()));
+    holdings.addAllTables(tables.infos());
     synchronized (ledger) {
       return holdings.addAllStaged(ledger.staged()).addAllApplied(ledger.appliedSteps()).build();
     }
@@ -151,14 +162,23 @@ final class Shard {
 
   private List<Change> prepare(long attempt, List<Write> writes, Operands operands) {
     List<Change> changes = new ArrayList<>(writes.size());
-    for (Write write : writes) {
-      changes.add(
-          write.getKind() == Write.Kind.CONTRIBUTE
-              ? rounds(write.getContribution().getRounds())
-                  .prepare(attempt, write.getContribution(), operands)
-              : parts.get(write.getVariable(), write.getPart()).prepare(write, operands));
+    try {
+      writes.forEach(write -> changes.add(prepare(attempt, write, operands)));
+    } catch (PacelineException e) {
+      changes.forEach(Change::discard);
+      throw e;
     }
     return changes;
+  }
+
+  private Change prepare(long attempt, Write write, Operands operands) {
+    return switch (write.getKind()) {
+      case CONTRIBUTE ->
+          rounds(write.getContribution().getRounds())
+              .prepare(attempt, write.getContribution(), operands);
+      case DESCEND_TABLE -> tables.prepare(write, operands);
+      default -> parts.get(write.getVariable(), write.getPart()).prepare(write, operands);
+    };
   }
 
   private Rounds rounds(RoundsInfo info) {

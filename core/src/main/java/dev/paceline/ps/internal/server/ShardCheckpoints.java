@@ -1,8 +1,8 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.checkpoint.internal.Held;
 import dev.paceline.checkpoint.internal.LoadPlan;
 import dev.paceline.checkpoint.internal.Probe;
-import dev.paceline.checkpoint.internal.Slice;
 import dev.paceline.checkpoint.internal.Snapshot;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.AbortedException;
@@ -25,6 +25,7 @@ import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 
 /**
  * One server's part in saving and restoring. Whatever can take long is a chore on a thread of its
@@ -89,13 +90,13 @@ final class ShardCheckpoints {
         }
         Probe.write(probe.folder(), self.job() + "-" + self.index()).close();
       }
-      case RESERVE -> snapshot.reservation(slices()).run();
+      case RESERVE -> snapshot.reservation(held()).run();
       case COPY ->
           gate.copy(
               request.getId(),
               () -> {
                 request.getCopy().getAttemptsList().forEach(shard::apply);
-                snapshot.take(slices());
+                snapshot.take(held());
                 reply.addAllSteps(shard.appliedSteps());
               });
       case WRITE ->
@@ -117,11 +118,16 @@ final class ShardCheckpoints {
             load.getWithOptimizerState(),
             null)
         .loadInto(
-            load.getPartsList().stream().map(shard.parts()::obtain).map(Part::slice).toList());
+            Stream.<Held>concat(
+                    load.getPartsList().stream().map(shard.parts()::obtain).map(Part::slice),
+                    load.getTablesList().stream().map(shard.tables()::obtain))
+                .toList());
   }
 
-  private List<Slice> slices() {
-    return shard.parts().all().stream().map(Part::slice).toList();
+  private List<Held> held() {
+    return Stream.<Held>concat(
+            shard.parts().all().stream().map(Part::slice), shard.tables().shards().stream())
+        .toList();
   }
 
   private CheckpointReply await(long id) {

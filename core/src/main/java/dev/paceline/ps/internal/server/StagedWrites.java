@@ -13,6 +13,7 @@ record StagedWrites(List<Change> writes, Buffer operands) {
   }
 
   void discard() {
+    writes.forEach(Change::discard);
     operands.close();
   }
 }

@@ -78,7 +78,8 @@ final class Store {
     }
     Lock held =
         switch (request.getKindCase()) {
-          case READ, WRITE, STAGE, APPLY, ROUND, CREATE, ADVANCE -> lock.readLock();
+          case READ, READ_TABLE, WRITE, STAGE, APPLY, ROUND, CREATE, CREATE_TABLE, ADVANCE ->
+              lock.readLock();
           default -> lock.writeLock();
         };
     while (true) {
@@ -97,7 +98,7 @@ final class Store {
   /** An advance waits too, or a copy could list a step that came after another server's copy. */
   private static boolean waitsForCut(Request request) {
     return switch (request.getKindCase()) {
-      case READ, QUERY, ROUND, TAKE_OVER -> false;
+      case READ, READ_TABLE, QUERY, ROUND, TAKE_OVER -> false;
       default -> true;
     };
   }
@@ -143,6 +144,9 @@ final class Store {
                 .read(request.getRead().getPartsList(), new Operands(bulk.bytes()), buffers);
         return Response.of(Reply.newBuilder(), List.of(values.bytes()), values);
       }
+      case READ_TABLE -> {
+        return shard().tables().read(request.getReadTable(), new Operands(bulk.bytes()), buffers);
+      }
       case ROUND -> {
         RoundStatus status = shard().round(request.getAttempt(), request.getRound());
         return Response.of(Reply.newBuilder().setRound(status), List.of(), null);
@@ -155,7 +159,11 @@ final class Store {
       case STAGE -> shard().stage(request.getAttempt(), request.getStage(), bulk);
       case APPLY -> shard().apply(request.getAttempt());
       case CREATE -> shard().parts().create(request.getCreate(), bulk.bytes());
-      case REMOVE -> shard().parts().remove(request.getRemove());
+      case CREATE_TABLE -> shard().tables().obtain(request.getCreateTable());
+      case REMOVE -> {
+        shard().parts().remove(request.getRemove());
+        shard().tables().remove(request.getRemove());
+      }
       case SETTLE -> shard().settle(request.getSettle());
       case ADVANCE -> shard().advance(request.getAdvance());
       case BEGIN -> {

@@ -5,9 +5,11 @@ import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InternalException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.ps.internal.client.RemoteTable;
 import dev.paceline.ps.internal.client.RemoteVariable;
 import dev.paceline.ps.internal.client.Servers;
 import dev.paceline.ps.internal.client.VariableAccess;
+import dev.paceline.ps.internal.client.WriteSet;
 import dev.paceline.ps.internal.wire.Assignment;
 import dev.paceline.ps.internal.wire.Write;
 import dev.paceline.remote.RemoteRunnable;
@@ -134,6 +136,24 @@ public final class ClosureRun implements VariableAccess {
       }
     }
     callServers(() -> job.servers().write(attempt(), variable, update));
+  }
+
+  @Override
+  public void write(RemoteTable table, WriteSet writes) {
+    synchronized (this) {
+      requireRunning();
+      if (round != null) {
+        throw new FailedPreconditionException(
+            "synchronous replicas cannot average the gradient of "
+                + table
+                + ": use a variable with sparse updates, or update the table before sync.step");
+      }
+      if (assignment.getIsStep()) {
+        commit.addAll(writes);
+        return;
+      }
+    }
+    callServers(() -> job.servers().write(attempt(), writes));
   }
 
   long attempt() {

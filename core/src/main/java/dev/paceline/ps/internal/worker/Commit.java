@@ -30,6 +30,10 @@ final class Commit {
     writes.add(server, write, operands);
   }
 
+  void addAll(WriteSet later) {
+    writes.addAll(later);
+  }
+
   boolean isEmpty() {
     return writes.byServer().isEmpty();
   }

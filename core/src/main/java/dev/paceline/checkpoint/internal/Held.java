@@ -1,0 +1,6 @@
+package dev.paceline.checkpoint.internal;
+
+/** What one process holds of an entry: a variable's rows, or a table's. */
+public sealed interface Held permits Slice, KeyedRows {
+  String name();
+}

@@ -1,0 +1,123 @@
+package dev.paceline.checkpoint.internal;
+
+import static dev.paceline.checkpoint.internal.KeyedRows.AGE;
+import static dev.paceline.checkpoint.internal.KeyedRows.COUNT;
+import static dev.paceline.checkpoint.internal.KeyedRows.KEY;
+import static dev.paceline.checkpoint.internal.KeyedRows.WAITING;
+
+import dev.paceline.checkpoint.internal.SafetensorsHeader.StoredType;
+import dev.paceline.optim.internal.OptimizerState;
+import dev.paceline.optim.internal.Rule;
+import dev.paceline.tensor.Tensor;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.stream.LongStream;
+import java.util.stream.Stream;
+
+/** An embedding table in an {@link Archive}, which reads each column as if it were a variable. */
+record StoredTable(Archive archive, Entry entry) {
+  private static final List<String> KEY_COLUMNS = List.of(KEY, COUNT, AGE);
+  private static final long PIECE_BYTES = 16 << 20;
+
+  /** In a plain file, a table is a matrix beside a vector of its keys. */
+  static Optional<StoredTable> find(Archive archive, String name) {
+    Entry entry = archive.entries().get(name);
+    if (entry == null || entry.shape().size() != 2) {
+      return Optional.empty();
+    }
+    if (entry.kind().equals(Entry.TABLE)) {
+      return Optional.of(new StoredTable(archive, entry));
+    }
+    if (!archive.isPlain() || !archive.entries().containsKey(KeyedRows.keysOf(name))) {
+      return Optional.empty();
+    }
+    Entry.Part all = entry.parts().getFirst();
+    Map<String, String> tensors = Map.of(Entry.VALUE, name, KEY, KeyedRows.keysOf(name));
+    var part = new Entry.Part(0, all.endRow(), all.file(), tensors, Map.of());
+    return Optional.of(
+        new StoredTable(
+            archive, new Entry(name, Entry.TABLE, entry.dtype(), entry.shape(), List.of(part))));
+  }
+
+  long width() {
+    return entry.shape().getLast();
+  }
+
+  /** A dense entry whose value is one column. A part that lacks it counts as having no rows. */
+  Entry column(String column) {
+    boolean isWaiting = column.startsWith(WAITING);
+    List<Entry.Part> parts = new ArrayList<>();
+    long end = 0;
+    for (Entry.Part part : entry.parts()) {
+      String tensor = part.tensors().get(column);
+      if (tensor != null) {
+        long first = end;
+        end +=
+            isWaiting
+                ? archive.rowsIn(entry, part, WAITING + KEY)
+                : part.endRow() - part.firstRow();
+        parts.add(new Entry.Part(first, end, part.file(), Map.of(Entry.VALUE, tensor), Map.of()));
+      }
+    }
+    return isWaiting || KEY_COLUMNS.contains(column)
+        ? new Entry(entry.name(), Entry.DENSE, StoredType.I64, List.of(end), parts)
+        : new Entry(entry.name(), Entry.DENSE, StoredType.F32, List.of(end, width()), parts);
+  }
+
+  /** Gives a shard its own keys, and reads no more than the keys of pieces that have none. */
+  void loadInto(KeyedRows shard, boolean withOptimizerState) {
+    Map<String, Long> updates = withOptimizerState ? updates() : Map.of();
+    List<String> columns = new ArrayList<>(List.of(Entry.VALUE));
+    columns.addAll(archive.isPlain() ? List.of() : List.of(COUNT, AGE));
+    for (String rule : updates.keySet()) {
+      for (String slot : Rule.of(OptimizerState.exampleOf(rule).orElseThrow()).slotNames()) {
+        columns.add(Entry.column(rule, slot));
+      }
+    }
+    Stream<Map<String, Tensor>> pieces =
+        Stream.concat(
+            pieces(shard, KEY, columns),
+            pieces(shard, WAITING + KEY, List.of(WAITING + COUNT, WAITING + AGE)));
+    shard.restore(updates, pieces);
+  }
+
+  /** Shards disagree only if an update outside a step was cut short. Then no state is usable. */
+  private Map<String, Long> updates() {
+    Map<String, Long> most = entry.updates(0, Entry.rowsOf(entry.wholeShape()));
+    for (Entry.Part part : entry.parts()) {
+      if (part.endRow() > part.firstRow() && !part.updates().keySet().equals(most.keySet())) {
+        return Map.of();
+      }
+    }
+    return most.size() == 1 ? most : Map.of();
+  }
+
+  private Stream<Map<String, Tensor>> pieces(KeyedRows shard, String key, List<String> others) {
+    Entry keys = column(key);
+    long rows = keys.shape().getFirst();
+    Map<String, Entry> columns = new HashMap<>();
+    others.forEach(name -> columns.put(name, column(name)));
+    Manifest.require(
+        columns.values().stream().allMatch(each -> each.shape().getFirst() == rows)
+            && (key.startsWith(WAITING) || rows == entry.shape().getFirst()),
+        "the table '" + entry.name() + "' lacks a column");
+    long step = PIECE_BYTES / Math.max(Long.BYTES, width() * Float.BYTES);
+    return LongStream.range(0, Math.ceilDiv(rows, step))
+        .mapToObj(
+            index -> {
+              long first = index * step;
+              long end = Math.min(rows, first + step);
+              Map<String, Tensor> piece = new HashMap<>();
+              Tensor theirs = archive.rows(keys, first, end);
+              if (Arrays.stream(theirs.toLongArray()).anyMatch(shard::owns)) {
+                piece.put(key, theirs);
+                columns.forEach((name, each) -> piece.put(name, archive.rows(each, first, end)));
+              }
+              return piece;
+            });
+  }
+}

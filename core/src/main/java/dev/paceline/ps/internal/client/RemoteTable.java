@@ -1,0 +1,196 @@
+package dev.paceline.ps.internal.client;
+
+import com.google.protobuf.UnsafeByteOperations;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.optim.internal.OptimizerCodec;
+import dev.paceline.ps.internal.wire.Request;
+import dev.paceline.ps.internal.wire.TablePart;
+import dev.paceline.ps.internal.wire.TableRead;
+import dev.paceline.ps.internal.wire.Write;
+import dev.paceline.strategy.TableSpec;
+import dev.paceline.strategy.internal.table.AbstractTable;
+import dev.paceline.strategy.internal.table.Keys;
+import dev.paceline.tensor.SparseRows;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.io.Serializable;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/** A table with a shard on every server. A function that captures it ships only its location. */
+public final class RemoteTable extends AbstractTable implements Serializable {
+  /** A record of immutable values, which keeps a closure in the codec's quick format. */
+  public record Location(long job, int shards, String name, TableSpec spec)
+      implements Serializable {}
+
+  private final transient Location location;
+  private final transient Supplier<? extends VariableAccess> access;
+
+  public RemoteTable(Location location, Supplier<? extends VariableAccess> access) {
+    super(location.name(), location.spec());
+    this.location = location;
+    this.access = access;
+  }
+
+  static RemoteTable bind(Location shipped, long job, Supplier<? extends VariableAccess> access) {
+    RemoteTable table = new RemoteTable(shipped, access);
+    if (shipped.job() != job) {
+      throw new InvalidArgumentException(table + " belongs to another strategy");
+    }
+    return table;
+  }
+
+  /** Describes a server's shard. */
+  public TablePart part(int server) {
+    return Wire.part(name(), spec()).setIndex(server).setCount(location.shards()).build();
+  }
+
+  @Override
+  public long size() {
+    AtomicLong size = new AtomicLong();
+    access
+        .get()
+        .inspect(
+            servers ->
+                servers
+                    .callAll(request(TableRead.newBuilder().setSize(Wire.NOTHING)))
+                    .forEach(reply -> size.addAndGet(reply.getTableSize())));
+    return size.get();
+  }
+
+  @Override
+  protected int[] fetch(long[] keys, float[] rows) {
+    Routes routes = new Routes(keys, location.shards());
+    MemorySegment target = MemorySegment.ofArray(rows);
+    access.get().inspect(servers -> fetch(servers, routes, target));
+    return routes.places;
+  }
+
+  @Override
+  protected void write(Optimizer optimizer, SparseRows gradient) {
+    Routes routes = new Routes(gradient.ids().toLongArray(), location.shards());
+    MemorySegment given = TensorMemory.bytes(gradient.values());
+    MemorySegment routed = TensorMemory.allocate(given.byteSize());
+    long bytes = rowBytes();
+    for (int i = 0; i < routes.places.length; i++) {
+      MemorySegment.copy(given, i * bytes, routed, routes.places[i] * bytes, bytes);
+    }
+    Write.Builder write =
+        Write.newBuilder()
+            .setKind(Write.Kind.DESCEND_TABLE)
+            .setVariable(name())
+            .setOptimizer(UnsafeByteOperations.unsafeWrap(OptimizerCodec.encode(optimizer)));
+    WriteSet writes = new WriteSet();
+    // Also to servers without any of the keys, since their rows grow older too.
+    for (int server = 0; server < location.shards(); server++) {
+      writes.add(
+          server,
+          write.setRows(routes.count(server)).build(),
+          List.of(routes.keys(server), routes.share(routed, server, bytes)));
+    }
+    access.get().write(this, writes);
+  }
+
+  @Override
+  protected List<MemorySegment> readShards() {
+    List<MemorySegment> shards = new ArrayList<>();
+    access
+        .get()
+        .inspect(
+            servers -> {
+              try (Servers.Round round = servers.round()) {
+                for (Call call :
+                    round.sendToAll(request(TableRead.newBuilder().setAll(Wire.NOTHING)))) {
+                  shards.add(TensorMemory.allocate(call.await().getBulkBytes()));
+                  call.receiveInto(shards.getLast());
+                }
+              }
+            });
+    return shards;
+  }
+
+  @Override
+  public boolean equals(@Nullable Object other) {
+    return other instanceof RemoteTable that && location.equals(that.location);
+  }
+
+  @Override
+  public int hashCode() {
+    return name().hashCode();
+  }
+
+  private void fetch(Servers servers, Routes routes, MemorySegment rows) {
+    record Pending(Call call, MemorySegment target) {}
+    try (Servers.Round round = servers.round()) {
+      List<Pending> pending = new ArrayList<>();
+      for (int server = 0; server < location.shards(); server++) {
+        if (routes.count(server) > 0) {
+          Request.Builder request = request(TableRead.newBuilder().setKeys(routes.count(server)));
+          pending.add(
+              new Pending(
+                  round.send(server, request, List.of(routes.keys(server))),
+                  routes.share(rows, server, rowBytes())));
+        }
+      }
+      for (Pending each : pending) {
+        each.call().await();
+        each.call().receiveInto(each.target());
+      }
+    }
+  }
+
+  private Request.Builder request(TableRead.Builder read) {
+    return Request.newBuilder().setReadTable(read.setName(name()));
+  }
+
+  private long rowBytes() {
+    return (long) spec().width() * Float.BYTES;
+  }
+
+  private Object writeReplace() {
+    return location;
+  }
+
+  /** Keys regrouped by server, each server's in the order that they had. */
+  private static final class Routes {
+    /** For each of the given keys, where it is among the regrouped ones. */
+    final int[] places;
+
+    private final long[] regrouped;
+    private final int[] bounds;
+
+    Routes(long[] keys, int servers) {
+      places = new int[keys.length];
+      regrouped = new long[keys.length];
+      bounds = new int[servers + 1];
+      for (int i = 0; i < keys.length; i++) {
+        places[i] = Keys.shardOf(keys[i], servers);
+        bounds[places[i] + 1]++;
+      }
+      for (int server = 0; server < servers; server++) {
+        bounds[server + 1] += bounds[server];
+      }
+      int[] next = bounds.clone();
+      for (int i = 0; i < keys.length; i++) {
+        places[i] = next[places[i]]++;
+        regrouped[places[i]] = keys[i];
+      }
+    }
+
+    int count(int server) {
+      return bounds[server + 1] - bounds[server];
+    }
+
+    MemorySegment keys(int server) {
+      return share(MemorySegment.ofArray(regrouped), server, Long.BYTES);
+    }
+
+    MemorySegment share(MemorySegment items, int server, long itemBytes) {
+      return items.asSlice(bounds[server] * itemBytes, count(server) * itemBytes);
+    }
+  }
+}

@@ -1,0 +1,93 @@
+package dev.paceline.ps.internal.server;
+
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import dev.paceline.optim.internal.OptimizerCodec;
+import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.server.BufferPool.Buffer;
+import dev.paceline.ps.internal.server.Store.Response;
+import dev.paceline.ps.internal.wire.Reply;
+import dev.paceline.ps.internal.wire.TablePart;
+import dev.paceline.ps.internal.wire.TableRead;
+import dev.paceline.ps.internal.wire.Write;
+import dev.paceline.strategy.internal.table.TableShard;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+
+/** One server's shard of each embedding table. Thread-safe. */
+final class Tables {
+  private record Table(TablePart info, TableShard shard) {}
+
+  private record TableWrite(TableShard.Prepared update) implements Change {
+    @Override
+    public void apply() {
+      update.apply();
+    }
+
+    @Override
+    public void discard() {
+      update.discard();
+    }
+  }
+
+  private final Map<String, Table> tables = new ConcurrentHashMap<>();
+
+  /** Returns this shard, which is empty if it is new. One with other settings was never in use. */
+  TableShard obtain(TablePart info) {
+    return tables
+        .compute(
+            info.getName(),
+            (name, known) ->
+                known != null && known.info().equals(info)
+                    ? known
+                    : new Table(
+                        info,
+                        new TableShard(name, Wire.spec(info), info.getIndex(), info.getCount())))
+        .shard();
+  }
+
+  void remove(String name) {
+    tables.remove(name);
+  }
+
+  List<TablePart> infos() {
+    return tables.values().stream().map(Table::info).toList();
+  }
+
+  List<TableShard> shards() {
+    return tables.values().stream().map(Table::shard).toList();
+  }
+
+  Response read(TableRead read, Operands operands, BufferPool buffers) {
+    TableShard shard = get(read.getName());
+    return switch (read.getKindCase()) {
+      case KEYS -> {
+        MemorySegment keys = operands.takeLongs(read.getKeys());
+        Buffer rows = buffers.take(read.getKeys() * shard.rowBytes());
+        shard.lookUp(keys, rows.bytes());
+        yield Response.of(Reply.newBuilder(), List.of(rows.bytes()), rows);
+      }
+      case SIZE -> Response.of(Reply.newBuilder().setTableSize(shard.size()), List.of(), null);
+      case ALL -> Response.of(Reply.newBuilder(), List.of(shard.readAll()), null);
+      case KIND_NOT_SET -> throw new InvalidArgumentException("unknown request");
+    };
+  }
+
+  Change prepare(Write write, Operands operands) {
+    TableShard shard = get(write.getVariable());
+    MemorySegment keys = operands.takeLongs(write.getRows());
+    MemorySegment gradient = operands.take(write.getRows() * shard.rowBytes());
+    return new TableWrite(
+        shard.prepare(OptimizerCodec.decode(write.getOptimizer().toByteArray()), keys, gradient));
+  }
+
+  private TableShard get(String name) {
+    Table table = tables.get(name);
+    if (table == null) {
+      throw new NotFoundException("there is no table '" + name + "' on this server");
+    }
+    return table.shard();
+  }
+}

@@ -1,0 +1,255 @@
+package dev.paceline.strategy.internal.table;
+
+import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
+
+import dev.paceline.error.ResourceExhaustedException;
+import dev.paceline.tensor.internal.Blocks;
+import dev.paceline.tensor.internal.RadixSort;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.stream.IntStream;
+
+/**
+ * Gives each key a numbered place, with a count and a stamp, in 40 bytes off the heap. It uses
+ * linear hashing, which splits a bucket at a time, so growing never stalls and leaves no garbage.
+ * Not thread-safe.
+ */
+final class KeyIndex {
+  /** No key has this place. Its entry is the two ends of the list by age. */
+  static final int NONE = 0;
+
+  private static final int MAX_KEYS = 1 << 29;
+  private static final int BUCKETS_PER_KEY = 2;
+
+  // An entry's fields. A free entry has a count of 0, and is chained to the next free one.
+  private static final int KEY = 0;
+  private static final int STAMP = 8;
+  private static final int COUNT = 16;
+  private static final int CHAIN = 20;
+  private static final int OLDER = 24;
+  private static final int NEWER = 28;
+  private static final int ENTRY_BYTES = 32;
+
+  /** No result depends on where a key lies, so chosen keys can be kept from sharing a bucket. */
+  private final long salt = ThreadLocalRandom.current().nextLong();
+
+  private final boolean listsByAge;
+  private final Pages entries = new Pages(ENTRY_BYTES);
+  private final Pages buckets = new Pages(Integer.BYTES);
+  private int bucketCount = 1;
+  private int size;
+  private int lastUsed;
+  private int firstFree = NONE;
+
+  KeyIndex(boolean listsByAge) {
+    this.listsByAge = listsByAge;
+  }
+
+  int size() {
+    return size;
+  }
+
+  /** Makes room for this many keys in all. Their places will be at most that number. */
+  void reserve(long keys) {
+    if (keys > MAX_KEYS) {
+      throw new ResourceExhaustedException(
+          "one server can hold " + MAX_KEYS + " keys of a table: add servers, or set maxRows");
+    }
+    entries.reserve(keys + 1);
+    buckets.reserve(keys * BUCKETS_PER_KEY + 1);
+  }
+
+  int find(long key) {
+    return size == 0 ? NONE : follow(head(bucketOf(key)), key);
+  }
+
+  /**
+   * Finds int64 keys in two sweeps, which lets the processor wait for many cache misses at once.
+   */
+  void findAll(MemorySegment keys, int[] places) {
+    if (size == 0) {
+      Arrays.fill(places, NONE);
+      return;
+    }
+    for (int i = 0; i < places.length; i++) {
+      places[i] = head(bucketOf(keys.getAtIndex(Blocks.LONG, i)));
+    }
+    for (int i = 0; i < places.length; i++) {
+      places[i] = follow(places[i], keys.getAtIndex(Blocks.LONG, i));
+    }
+  }
+
+  /** Adds a key that is absent, as the newest, into room that was reserved. */
+  int add(long key, int count, long stamp) {
+    int place = firstFree;
+    if (place == NONE) {
+      place = ++lastUsed;
+    } else {
+      firstFree = get(place, CHAIN);
+    }
+    setLong(place, KEY, key);
+    setLong(place, STAMP, stamp);
+    set(place, COUNT, count);
+    chain(place);
+    if (listsByAge) {
+      append(place);
+    }
+    size++;
+    while (bucketCount < size * BUCKETS_PER_KEY) {
+      split();
+    }
+    return place;
+  }
+
+  /** Counts a key once more, and makes it the newest. */
+  void touch(int place, long stamp) {
+    setLong(place, STAMP, stamp);
+    set(place, COUNT, (int) Math.min(Integer.MAX_VALUE, count(place) + 1L));
+    if (listsByAge) {
+      unlist(place);
+      append(place);
+    }
+  }
+
+  void remove(int place) {
+    int bucket = bucketOf(key(place));
+    int before = head(bucket);
+    if (before == place) {
+      setHead(bucket, get(place, CHAIN));
+    } else {
+      while (get(before, CHAIN) != place) {
+        before = get(before, CHAIN);
+      }
+      set(before, CHAIN, get(place, CHAIN));
+    }
+    if (listsByAge) {
+      unlist(place);
+    }
+    set(place, COUNT, 0);
+    set(place, CHAIN, firstFree);
+    firstFree = place;
+    size--;
+  }
+
+  /** Removes the oldest keys until none is older than allowed and few enough are left. */
+  void evict(long now, long evictAfter, long maxKeys) {
+    while (listsByAge && size > 0) {
+      int oldest = get(NONE, NEWER);
+      if (size <= maxKeys && now - stamp(oldest) < evictAfter) {
+        return;
+      }
+      remove(oldest);
+    }
+  }
+
+  /** Keeps its memory. */
+  void clear() {
+    if (lastUsed > 0) {
+      setHead(0, NONE);
+      set(NONE, OLDER, NONE);
+      set(NONE, NEWER, NONE);
+    }
+    bucketCount = 1;
+    size = 0;
+    lastUsed = 0;
+    firstFree = NONE;
+  }
+
+  /** Lists keys that were added in any order as updates would have: by stamp, and then by key. */
+  void sortByAge() {
+    if (!listsByAge) {
+      return;
+    }
+    int[] places = places().toArray();
+    int[] byKey = RadixSort.order(Arrays.stream(places).mapToLong(this::key).toArray());
+    long[] stamps = Arrays.stream(byKey).mapToLong(i -> stamp(places[i])).toArray();
+    for (int i : RadixSort.order(stamps)) {
+      unlist(places[byKey[i]]);
+      append(places[byKey[i]]);
+    }
+  }
+
+  /** The places that hold a key. */
+  IntStream places() {
+    return IntStream.rangeClosed(1, lastUsed).filter(place -> count(place) > 0);
+  }
+
+  long key(int place) {
+    return entries.page(place).get(Blocks.LONG, entries.offset(place) + KEY);
+  }
+
+  long stamp(int place) {
+    return entries.page(place).get(Blocks.LONG, entries.offset(place) + STAMP);
+  }
+
+  int count(int place) {
+    return get(place, COUNT);
+  }
+
+  private int follow(int first, long key) {
+    int place = first;
+    while (place != NONE && key(place) != key) {
+      place = get(place, CHAIN);
+    }
+    return place;
+  }
+
+  /** A bucket that does not exist yet is still part of the one that it will be split from. */
+  private int bucketOf(long key) {
+    int half = Integer.highestOneBit(bucketCount);
+    int bucket = (int) Keys.mix(key ^ salt) & (2 * half - 1);
+    return bucket - (half & ((bucketCount - 1 - bucket) >> 31));
+  }
+
+  private void split() {
+    int former = bucketCount - Integer.highestOneBit(bucketCount);
+    int place = head(former);
+    setHead(former, NONE);
+    setHead(bucketCount++, NONE);
+    while (place != NONE) {
+      int next = get(place, CHAIN);
+      chain(place);
+      place = next;
+    }
+  }
+
+  private void chain(int place) {
+    int bucket = bucketOf(key(place));
+    set(place, CHAIN, head(bucket));
+    setHead(bucket, place);
+  }
+
+  private void append(int place) {
+    int newest = get(NONE, OLDER);
+    set(place, OLDER, newest);
+    set(place, NEWER, NONE);
+    set(newest, NEWER, place);
+    set(NONE, OLDER, place);
+  }
+
+  private void unlist(int place) {
+    set(get(place, OLDER), NEWER, get(place, NEWER));
+    set(get(place, NEWER), OLDER, get(place, OLDER));
+  }
+
+  private int head(int bucket) {
+    return buckets.page(bucket).get(JAVA_INT_UNALIGNED, buckets.offset(bucket));
+  }
+
+  private void setHead(int bucket, int place) {
+    buckets.page(bucket).set(JAVA_INT_UNALIGNED, buckets.offset(bucket), place);
+  }
+
+  private int get(int place, int field) {
+    return entries.page(place).get(JAVA_INT_UNALIGNED, entries.offset(place) + field);
+  }
+
+  private void set(int place, int field, int value) {
+    entries.page(place).set(JAVA_INT_UNALIGNED, entries.offset(place) + field, value);
+  }
+
+  private void setLong(int place, int field, long value) {
+    entries.page(place).set(Blocks.LONG, entries.offset(place) + field, value);
+  }
+}

@@ -1,0 +1,232 @@
+package dev.paceline.strategy.internal.table;
+
+import static dev.paceline.strategy.internal.table.KeyIndex.NONE;
+
+import dev.paceline.checkpoint.internal.KeyedRows;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.optim.internal.Rule;
+import dev.paceline.optim.internal.UpdateKernel;
+import dev.paceline.strategy.TableSpec;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.Blocks;
+import java.lang.foreign.MemorySegment;
+import java.util.Map;
+import java.util.function.BiFunction;
+import java.util.stream.Stream;
+
+/**
+ * One process's share of an embedding table. Thread-safe.
+ *
+ * <p>Its contents change only as an update is applied, and follow from the updates and their order
+ * alone. Every shard is sent every update, with or without keys, so all count the same ages.
+ */
+public final class TableShard implements KeyedRows {
+  /** A waiting key takes about an eighth of the memory of a usual row. */
+  private static final int WAITING_PER_ROW = 8;
+
+  private final String name;
+  private final TableSpec spec;
+  private final int index;
+  private final int shards;
+  private final long maxRows;
+  private final UpdateKernel kernel = UpdateKernel.of(DType.FLOAT32);
+  private final Contents contents;
+
+  /** The keys of updates that are prepared, any of which may turn out to be new. */
+  private long promised;
+
+  public TableShard(String name, TableSpec spec, int index, int shards) {
+    if (index < 0 || index >= shards) {
+      throw new InvalidArgumentException("a table has no shard " + index + " of " + shards);
+    }
+    this.name = name;
+    this.spec = spec;
+    this.index = index;
+    this.shards = shards;
+    this.maxRows = spec.maxRows() / shards + (index < spec.maxRows() % shards ? 1 : 0);
+    this.contents = new Contents(spec);
+  }
+
+  /** An update that is checked and has its memory. Apply it or discard it, once. */
+  public final class Prepared {
+    private final Optimizer optimizer;
+    private final MemorySegment keys;
+    private final MemorySegment gradient;
+    private final int[] places;
+
+    private Prepared(Optimizer optimizer, MemorySegment keys, MemorySegment gradient) {
+      this.optimizer = optimizer;
+      this.keys = keys;
+      this.gradient = gradient;
+      this.places = new int[count(keys)];
+    }
+
+    /** Cannot fail. */
+    public void apply() {
+      synchronized (TableShard.this) {
+        descend(this);
+        evict();
+        promised -= places.length;
+      }
+    }
+
+    public void discard() {
+      synchronized (TableShard.this) {
+        promised -= places.length;
+      }
+    }
+  }
+
+  @Override
+  public String name() {
+    return name;
+  }
+
+  public TableSpec spec() {
+    return spec;
+  }
+
+  @Override
+  public int width() {
+    return spec.width();
+  }
+
+  public long rowBytes() {
+    return (long) spec.width() * Float.BYTES;
+  }
+
+  public synchronized long size() {
+    return contents.rows.size();
+  }
+
+  @Override
+  public boolean owns(long key) {
+    return Keys.shardOf(key, shards) == index;
+  }
+
+  /** Copies out the row of each int64 key, or its initial value if it has none. */
+  public synchronized void lookUp(MemorySegment keys, MemorySegment target) {
+    int[] places = new int[count(keys)];
+    contents.rows.findAll(keys, places);
+    Pages values = contents.values;
+    long bytes = rowBytes();
+    for (int i = 0; i < places.length; i++) {
+      int place = places[i];
+      if (place == NONE) {
+        Keys.writeInitialRow(spec, keys.getAtIndex(Blocks.LONG, i), target, i * bytes);
+      } else {
+        MemorySegment.copy(values.page(place), values.offset(place), target, i * bytes, bytes);
+      }
+    }
+  }
+
+  /**
+   * Checks an update and reserves the memory that it may need.
+   *
+   * @param keys int64, ascending
+   * @param gradient a row for each key
+   */
+  public Prepared prepare(Optimizer optimizer, MemorySegment keys, MemorySegment gradient) {
+    Prepared update = new Prepared(optimizer, keys, gradient);
+    for (int i = 1; i < update.places.length; i++) {
+      if (keys.getAtIndex(Blocks.LONG, i) <= keys.getAtIndex(Blocks.LONG, i - 1)) {
+        throw new InvalidArgumentException("the keys of an update of '" + name + "' must ascend");
+      }
+    }
+    synchronized (this) {
+      reserve(Rule.of(optimizer).slotNames().size(), promised + update.places.length);
+      promised += update.places.length;
+    }
+    return update;
+  }
+
+  /** A copy of all int64 keys, followed by their rows. */
+  public synchronized MemorySegment readAll() {
+    return Images.keysAndRows(contents);
+  }
+
+  @Override
+  public synchronized Map<String, Long> columnBytes() {
+    return Images.columnBytes(contents);
+  }
+
+  @Override
+  public synchronized Image image(BiFunction<String, Long, MemorySegment> memory) {
+    return Images.of(contents, memory);
+  }
+
+  @Override
+  public synchronized void restore(Map<String, Long> updates, Stream<Map<String, Tensor>> pieces) {
+    Images.restore(contents, updates, pieces, this);
+    evict();
+    reserve(0, promised);
+  }
+
+  private void reserve(int slots, long newKeys) {
+    contents.reserveRows(slots, newKeys);
+    if (spec.admitAfter() > 1) {
+      contents.waiting.reserve(contents.waiting.size() + newKeys);
+    }
+  }
+
+  private void descend(Prepared update) {
+    contents.adopt(update.optimizer);
+    long now = ++contents.clock;
+    int[] places = update.places;
+    contents.rows.findAll(update.keys, places);
+    for (int i = 0; i < places.length; i++) {
+      if (places[i] == NONE) {
+        places[i] = admit(update.keys.getAtIndex(Blocks.LONG, i), update.optimizer);
+      } else {
+        contents.rows.touch(places[i], now);
+      }
+    }
+    Pages values = contents.values;
+    int width = spec.width();
+    try (UpdateKernel step = kernel.beginSparse(update.optimizer, contents.updates++, 1)) {
+      for (int i = 0; i < places.length; i++) {
+        if (places[i] != NONE) {
+          long at = values.offset(places[i]) / Float.BYTES;
+          step.packedRow(values.page(places[i]), at, update.gradient, (long) i * width, width);
+        }
+      }
+    }
+  }
+
+  /** Counts a key that has no row, and returns the place of its new one if it has earned it. */
+  private int admit(long key, Optimizer optimizer) {
+    KeyIndex waiting = contents.waiting;
+    int seen = waiting.find(key);
+    int count = seen == NONE ? 1 : (int) Math.min(Integer.MAX_VALUE, waiting.count(seen) + 1L);
+    if (count < spec.admitAfter()) {
+      if (seen == NONE) {
+        waiting.add(key, count, contents.clock);
+      } else {
+        waiting.touch(seen, contents.clock);
+      }
+      return NONE;
+    }
+    if (seen != NONE) {
+      waiting.remove(seen);
+    }
+    int place = contents.rows.add(key, count, contents.clock);
+    Keys.writeInitialRow(spec, key, contents.values.page(place), contents.values.offset(place));
+    contents.resetSlots(place, optimizer);
+    return place;
+  }
+
+  private void evict() {
+    long maxWaiting = Math.min(maxRows, Integer.MAX_VALUE) * WAITING_PER_ROW;
+    contents.rows.evict(contents.clock, spec.evictAfter(), maxRows);
+    contents.waiting.evict(contents.clock, spec.evictAfter(), maxWaiting);
+  }
+
+  private static int count(MemorySegment keys) {
+    if (keys.byteSize() / Long.BYTES > AbstractTable.MAX_ELEMENTS) {
+      throw new InvalidArgumentException("a request names too many keys");
+    }
+    return (int) (keys.byteSize() / Long.BYTES);
+  }
+}
