@@ -5,7 +5,6 @@ import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.cluster.TfConfig;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
-import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.server.JoiningWorker;
@@ -28,9 +27,16 @@ public final class Paceline {
    *
    * <p>If the cluster has parameter servers, this returns on the chief alone. Every other task
    * serves here until the job ends, and then exits the JVM with 0.
+   *
+   * <p>In either kind of cluster it also returns on an evaluator task, where {@link
+   * dev.paceline.train.Trainer#fit} validates the checkpoints that the others save.
    */
   public static Strategy strategy() {
     ClusterResolver resolver = TfConfig.fromEnvironment();
+    if (resolver.task().filter(task -> task.job().equals(TaskId.EVALUATOR)).isPresent()) {
+      LOG.info("Evaluating the checkpoints that the other tasks save");
+      return MultiWorkerMirroredStrategy.connect(resolver);
+    }
     if (resolver.cluster().tasks(TaskId.PS).isEmpty()) {
       return mirrored(resolver);
     }
@@ -56,10 +62,6 @@ public final class Paceline {
     Optional<TaskId> self = resolver.task();
     if (self.isPresent() && !self.get().equals(TaskId.chief())) {
       TaskId task = self.get();
-      if (task.job().equals(TaskId.EVALUATOR)) {
-        throw new FailedPreconditionException(
-            "an evaluator task takes no part in training: use Trainer's validation");
-      }
       Optional<JoiningWorker.Builder> dynamic = JoiningWorker.ifDynamic(cluster, task);
       if (dynamic.isPresent()) {
         try (JoiningWorker worker = dynamic.get().serverOptions(Paceline::takingNotices).start()) {

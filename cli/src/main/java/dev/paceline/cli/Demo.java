@@ -25,6 +25,8 @@ final class Demo implements Job.Observer {
   private Summary.Counts expected = new Summary.Counts(0, 0);
   private @Nullable JsonNode done;
   private @Nullable TaskId lostServer;
+  private long restoredStep;
+  private boolean hasProgress;
 
   Demo(Topology topology, Optional<TaskId> victim, DemoView view, boolean verbose) {
     this.victim = victim;
@@ -89,6 +91,7 @@ final class Demo implements Job.Observer {
     JsonNode event = parse(line);
     switch (event.path("event").asText()) {
       case "plan" -> expected = counts(event);
+      case "resumed" -> resumed(event.path("step").asLong());
       case "progress" -> progress(event);
       case "done" -> done = event;
       default -> {
@@ -100,7 +103,19 @@ final class Demo implements Job.Observer {
     }
   }
 
+  private void resumed(long step) {
+    lostServer = null;
+    restoredStep = step;
+    view.resumed(step);
+  }
+
   private void progress(JsonNode event) {
+    double loss = event.path("loss").asDouble();
+    if (!hasProgress && restoredStep > 0) {
+      // The first step's loss is that of the restored weights.
+      view.progress(restoredStep, expected.steps(), loss);
+    }
+    hasProgress = true;
     long step = event.path("step").asLong();
     timeline.step(event.path("time").asLong());
     boolean due = victim.isPresent() && !timeline.hasKill() && step >= expected.steps() / 2;
@@ -108,7 +123,7 @@ final class Demo implements Job.Observer {
     if (killed) {
       timeline.killed(step, System.currentTimeMillis());
     }
-    view.progress(step, expected.steps(), event.path("loss").asDouble());
+    view.progress(step, expected.steps(), loss);
     if (killed) {
       view.killed(victim.get(), step);
     }

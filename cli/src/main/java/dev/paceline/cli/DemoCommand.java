@@ -71,6 +71,12 @@ final class DemoCommand implements Callable<Integer> {
   @Option(names = "--export", paramLabel = "FILE", description = "Save weights as safetensors.")
   @Nullable Path export;
 
+  @Option(
+      names = "--checkpoints",
+      paramLabel = "DIR",
+      description = "Save there every 100 steps, and resume from what is there.")
+  @Nullable Path checkpoints;
+
   @Option(names = "--json", description = "Print JSON lines and nothing else.")
   boolean json;
 
@@ -128,6 +134,9 @@ final class DemoCommand implements Callable<Integer> {
     }
     if (export != null) {
       arguments.addAll(List.of("--export", writable(export.toAbsolutePath()).toString()));
+    }
+    if (checkpoints != null) {
+      arguments.addAll(List.of("--checkpoints", checkpoints.toAbsolutePath().toString()));
     }
     return arguments;
   }

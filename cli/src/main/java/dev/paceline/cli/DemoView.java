@@ -13,6 +13,9 @@ sealed interface DemoView permits JsonView, TextView {
   /** Called for every step; a view shows as many as suit it. */
   void progress(long step, long steps, double loss);
 
+  /** Training goes on from weights that hold this many steps. */
+  void resumed(long step);
+
   void killed(TaskId task, long step);
 
   void lost(Exit exit);

@@ -42,6 +42,11 @@ final class JsonView implements DemoView {
   }
 
   @Override
+  public void resumed(long step) {
+    out.println(event("resumed").put("step", step));
+  }
+
+  @Override
   public void killed(TaskId task, long step) {
     // Scripts learn of this death as of any other, from the "lost" event.
   }

@@ -68,6 +68,12 @@ final class TextView implements DemoView {
   }
 
   @Override
+  public synchronized void resumed(long step) {
+    firstStep = -1;
+    line("Resumed at step %,d", step);
+  }
+
+  @Override
   public void killed(TaskId task, long step) {
     line("Sent SIGKILL to %s at step %,d", task, step);
   }

@@ -102,6 +102,29 @@ class DemoIT {
   }
 
   @Test
+  void withCheckpointsItOutlivesAParameterServerAndResumesUnderTheOtherStrategy() throws Exception {
+    try (Command demo =
+        demo("--workers", 1, "--kill", "none", "--epochs", 10, "--checkpoints", "run")) {
+      demo.awaitEvent("progress", _ -> true);
+      demo.process("ps:0").destroyForcibly();
+
+      assertThat(demo.exitsWith(0).tasks("lost")).containsExactly("ps:0");
+      assertThat(demo.events("done").getFirst().get("examples").asLong()).isEqualTo(10 * 4096);
+    }
+    try (Command demo =
+        demo("--strategy", "sync", "--workers", 1, "--epochs", 11, "--checkpoints", "run")) {
+      assertThat(demo.exitsWith(0).events("progress"))
+          .map(event -> event.get("step").asLong())
+          .startsWith(10 * 64L)
+          .endsWith(11 * 64L);
+    }
+    try (Command demo =
+        demo("--strategy", "sync", "--workers", 1, "--seed", 1, "--checkpoints", "run")) {
+      demo.refuses("the shuffle seed was 0 and is now 1");
+    }
+  }
+
+  @Test
   @EnabledOnOs(OS.LINUX)
   void ctrlCLeavesNoProcessBehind() throws Exception {
     // A process group of its own, in which SIGINT is not ignored: a terminal's foreground job.

@@ -55,6 +55,10 @@ final class FolderCheck implements AutoCloseable {
     }
   }
 
+  boolean hasOpenedAny() {
+    return opened > 0;
+  }
+
   @Override
   public void close() {
     cleanUps.forEach(Runnable::run);

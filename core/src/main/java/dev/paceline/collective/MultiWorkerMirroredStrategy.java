@@ -31,6 +31,7 @@ import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -63,6 +64,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
   private @Nullable Engine engine;
   private @Nullable ElasticGroup elastic;
   private @Nullable MirroredKeeper keeper;
+  private @Nullable FolderCheck folders;
   private int replicasPerWorker = 1;
   private boolean closed;
 
@@ -102,10 +104,16 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
 
   /**
    * Returns once the job's {@linkplain Rendezvous#find rendezvous} is up, without waiting for other
-   * workers. An empty cluster gives the {@link #local()} strategy.
+   * workers. An empty cluster gives the {@link #local()} strategy. So does an evaluator task of any
+   * cluster, except that it is not the chief, and that trainers there follow checkpoints.
    */
   public static MultiWorkerMirroredStrategy connect(
       ClusterResolver resolver, CollectiveOptions links, ElasticOptions bounds) {
+    Optional<TaskId> evaluator = resolver.task().filter(own -> own.job().equals(TaskId.EVALUATOR));
+    if (evaluator.isPresent()) {
+      ClusterResolver alone = ClusterResolver.of(ClusterSpec.empty());
+      return new MultiWorkerMirroredStrategy(alone, evaluator.get(), links, bounds);
+    }
     TaskId task =
         resolver.cluster().isEmpty()
             ? TaskId.worker(0)
@@ -199,6 +207,9 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
    */
   @Override
   public boolean isChief() {
+    if (task.job().equals(TaskId.EVALUATOR)) {
+      return false;
+    }
     if (engine != null && engine.hasStarted()) {
       return engine.isChief();
     }
@@ -209,8 +220,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
   public Keeper keeper() {
     checkOpen();
     if (keeper == null) {
-      FolderCheck folders =
-          new FolderCheck(rendezvous, bounds.job(), task, links.heartbeatTimeout());
+      folders = new FolderCheck(rendezvous, bounds.job(), task, links.heartbeatTimeout());
       cleanUps.push(folders::close);
       keeper = new MirroredKeeper(this, cells, folders);
     }
@@ -261,14 +271,22 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
             bounds.startWait(),
             bounds.patience(),
             links.heartbeatTimeout());
-    Mesh mesh =
-        Mesh.open(
-            task,
-            Incarnation.start(task).id(),
-            resolver.cluster().address(task).host(),
-            Credentials.fromEnvironment(),
-            links.withJoinTimeout(links.heartbeatTimeout().multipliedBy(HEARTBEATS_TO_CONNECT)));
-    return Engine.elastic(meeting, bounds.job(), mesh, rules);
+    Supplier<Mesh> meshes =
+        () ->
+            Mesh.open(
+                task,
+                Incarnation.start(task).id(),
+                resolver.cluster().address(task).host(),
+                Credentials.fromEnvironment(),
+                links.withJoinTimeout(
+                    links.heartbeatTimeout().multipliedBy(HEARTBEATS_TO_CONNECT)));
+    return Engine.elastic(
+        task,
+        meeting,
+        bounds.job(),
+        meshes,
+        rules,
+        () -> folders != null && folders.hasOpenedAny());
   }
 
   private void checkOpen() {

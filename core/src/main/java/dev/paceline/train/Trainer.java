@@ -1,7 +1,6 @@
 package dev.paceline.train;
 
 import dev.paceline.checkpoint.CheckpointManager;
-import dev.paceline.checkpoint.Checkpointable;
 import dev.paceline.checkpoint.WarmStart;
 import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
@@ -18,11 +17,14 @@ import dev.paceline.train.internal.Columns;
 import dev.paceline.train.internal.Course;
 import dev.paceline.train.internal.EngineModel;
 import dev.paceline.train.internal.EvaluationPlan;
+import dev.paceline.train.internal.Evaluator;
 import dev.paceline.train.internal.FitPlan;
 import dev.paceline.train.internal.Layout;
 import dev.paceline.train.internal.Recipe;
+import dev.paceline.train.internal.Role;
 import java.net.URI;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -71,12 +73,12 @@ public final class Trainer {
   private CheckpointManager.@Nullable Builder checkpoints;
   private final Map<String, Checkpoints.Tracked> tracked = new LinkedHashMap<>();
   private @Nullable WarmStart warmStart;
+  private Duration evaluatorPatience = Duration.ofHours(1);
 
   private @Nullable Started started;
 
   /** What exists once the weights do. The example shapes are empty if the model needed none. */
-  private record Started(
-      Model model, Map<String, Shape> exampleShapes, Layout layout, Course course) {}
+  private record Started(Model model, Map<String, Shape> exampleShapes, Layout layout, Role role) {}
 
   private Trainer(Model model, Strategy strategy) {
     this.model = model;
@@ -213,7 +215,7 @@ public final class Trainer {
 
   /**
    * Saves and restores state of your own, such as a callback's, with each checkpoint: 256 KiB of
-   * text in all. What is saved has heard of exactly the steps that the checkpoint holds.
+   * text in all. Callbacks have then heard of exactly the steps that the checkpoint holds.
    */
   public Trainer track(String name, Supplier<String> save, Consumer<String> restore) {
     requireUnstarted("track");
@@ -238,8 +240,19 @@ public final class Trainer {
     return this;
   }
 
+  /** How long an evaluator task waits for the next checkpoint before it gives up: an hour. */
+  public Trainer evaluatorPatience(Duration patience) {
+    requireUnstarted("evaluatorPatience");
+    if (!patience.isPositive()) {
+      throw new InvalidArgumentException("an evaluator cannot wait for " + patience);
+    }
+    this.evaluatorPatience = patience;
+    return this;
+  }
+
   /**
-   * Applies each batch of the given number of epochs exactly once.
+   * Applies each batch of the given number of epochs exactly once. On an evaluator task it instead
+   * validates the fit's checkpoints as they appear, and returns after the last.
    *
    * @throws dev.paceline.error.NonFiniteException naming the step and the parameter, if a gradient
    *     holds NaN or infinity; nothing of that step is applied
@@ -264,7 +277,7 @@ public final class Trainer {
             List.copyOf(epochCallbacks),
             List.copyOf(validationCallbacks),
             List.copyOf(resumeCallbacks));
-    return run.course()
+    return run.role()
         .fit(
             ordinal -> {
               long fitSeed = Recipe.deriveSeed(seed, ordinal);
@@ -276,14 +289,12 @@ public final class Trainer {
   /** Measures the loss and the metrics in inference mode, counting each example exactly once. */
   public Evaluation evaluate(Dataset data) {
     var plan = new EvaluationPlan(data, metrics);
-    return data.batchesPerEpoch() == 0
-        ? plan.finish(List.of())
-        : start(data).course().evaluate(plan);
+    return data.batchesPerEpoch() == 0 ? plan.finish(List.of()) : start(data).role().evaluate(plan);
   }
 
   /** Returns a copy of the present weights. */
   public Weights weights() {
-    return start(null).course().weights();
+    return start(null).role().weights();
   }
 
   /** Returns a predictor of the present weights, which outlives the strategy. */
@@ -315,16 +326,22 @@ public final class Trainer {
       }
       Weights initial = shaped.initialWeights(seed);
       Layout layout = Layout.of(initial);
-      var settings = new Course.Settings(checkpoints, tracked, warmStart);
-      Backend backend = Backends.open(strategy, shaped, initial);
-      started =
-          new Started(
-              shaped,
-              exampleShapes,
-              layout,
-              new Course((Checkpointable) strategy, backend, layout, settings));
+      started = new Started(shaped, exampleShapes, layout, role(shaped, initial, layout));
     }
     return started;
+  }
+
+  private Role role(Model shaped, Weights initial, Layout layout) {
+    Backend backend = Backends.open(strategy, shaped, initial);
+    if (!Backends.isEvaluator(strategy)) {
+      var settings = new Course.Settings(checkpoints, tracked, warmStart);
+      return new Course(strategy, backend, layout, settings);
+    }
+    if (checkpoints == null) {
+      throw new FailedPreconditionException(
+          "an evaluator task follows the trainer's checkpoints, but it has no folder for them");
+    }
+    return new Evaluator(strategy, backend, checkpoints.folder(), evaluatorPatience);
   }
 
   private static Batch firstExamples(Dataset data) {

@@ -15,6 +15,10 @@ final class Events {
     print("plan", "\"steps\":" + steps + ",\"examples\":" + examples);
   }
 
+  static void resumed(Callback.Resume resume) {
+    print("resumed", "\"step\":" + resume.step());
+  }
+
   static void progress(Callback.Step step) {
     String fields = "\"step\":" + step.step() + ",\"loss\":" + number(step.loss());
     print("progress", fields + ",\"time\":" + System.currentTimeMillis());

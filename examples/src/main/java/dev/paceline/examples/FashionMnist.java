@@ -7,6 +7,7 @@ import ai.djl.nn.SequentialBlock;
 import ai.djl.nn.core.Linear;
 import ai.djl.training.loss.Loss;
 import dev.paceline.Paceline;
+import dev.paceline.checkpoint.CheckpointManager;
 import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.data.Idx;
@@ -50,7 +51,12 @@ public final class FashionMnist {
               .metrics(Metric.accuracy())
               .seed(flags.seed())
               .maxSteps(steps)
+              .onResume((resume, _) -> Events.resumed(resume))
               .onStep((step, _) -> Events.progress(step));
+      flags
+          .checkpoints()
+          .map(CheckpointManager::builder)
+          .ifPresent(to -> trainer.checkpoints(to.every(100)));
       FitResult fit = trainer.fit(train, flags.epochs());
       Evaluation evaluation = trainer.evaluate(test);
       flags.export().ifPresent(trainer::export);

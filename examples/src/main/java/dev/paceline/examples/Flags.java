@@ -9,11 +9,17 @@ import java.util.Optional;
 import java.util.Set;
 
 /** The command line of {@link FashionMnist}. */
-record Flags(Path data, int epochs, long steps, long seed, Optional<Path> export) {
+record Flags(
+    Path data,
+    int epochs,
+    long steps,
+    long seed,
+    Optional<Path> export,
+    Optional<Path> checkpoints) {
   private static final String USAGE =
-      "usage: --data DIR [--epochs N] [--steps N] [--seed N] [--export FILE]";
+      "usage: --data DIR [--epochs N] [--steps N] [--seed N] [--export FILE] [--checkpoints DIR]";
   private static final Set<String> NAMES =
-      Set.of("--data", "--epochs", "--steps", "--seed", "--export");
+      Set.of("--data", "--epochs", "--steps", "--seed", "--export", "--checkpoints");
 
   static Flags parse(String... args) {
     Map<String, String> given = new HashMap<>();
@@ -40,7 +46,8 @@ record Flags(Path data, int epochs, long steps, long seed, Optional<Path> export
         (int) number(given, "--epochs", 5, 1, Integer.MAX_VALUE),
         number(given, "--steps", Long.MAX_VALUE, 1, Long.MAX_VALUE),
         number(given, "--seed", 0, Long.MIN_VALUE, Long.MAX_VALUE),
-        export);
+        export,
+        Optional.ofNullable(given.get("--checkpoints")).map(Path::of));
   }
 
   private static long number(

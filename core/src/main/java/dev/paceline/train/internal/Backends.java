@@ -1,5 +1,6 @@
 package dev.paceline.train.internal;
 
+import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.ps.ParameterServerStrategy;
@@ -21,5 +22,11 @@ public final class Backends {
       return new ServerBackend(servers, model, initial);
     }
     throw new InvalidArgumentException("a trainer cannot run under " + strategy);
+  }
+
+  /** Whether this process is the cluster's evaluator, which only follows checkpoints. */
+  public static boolean isEvaluator(Strategy strategy) {
+    return strategy instanceof MultiWorkerMirroredStrategy mirrored
+        && mirrored.task().job().equals(TaskId.EVALUATOR);
   }
 }

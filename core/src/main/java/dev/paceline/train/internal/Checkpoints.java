@@ -13,6 +13,7 @@ import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.storage.Storage;
 import dev.paceline.train.Evaluation;
+import java.net.URI;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -36,6 +37,12 @@ public final class Checkpoints implements Saver {
   private final CheckpointManager manager;
   private final Keeper keeper;
   private final Backend backend;
+  private final Map<String, Tracked> tracked;
+
+  /** The checkpoint that the users' state came from, if one did. */
+  private @Nullable URI stateSource;
+
+  private boolean hasLed;
 
   /** The fits as the save under way has copied them. */
   private List<FitRecord> copied = List.of();
@@ -53,6 +60,7 @@ public final class Checkpoints implements Saver {
     this.manager = settings.open(strategy);
     this.keeper = strategy.keeper();
     this.backend = backend;
+    this.tracked = tracked;
     manager.track(Scope.STATE_KEY, backend.scope()::prefix, _ -> {});
     manager.track(Stored.FITS_KEY, () -> Stored.text(copied), _ -> {});
     tracked.forEach((name, state) -> manager.track(name, state.save(), state.restore()));
@@ -130,6 +138,22 @@ public final class Checkpoints implements Saver {
     }
   }
 
+  /** Callbacks ran on the chief alone, so its successor takes their state from a checkpoint. */
+  @Override
+  public void beforeCallbacks() {
+    if (hasLed || tracked.isEmpty()) {
+      return;
+    }
+    hasLed = true;
+    List<URI> saved = Checkpoint.list(manager.folder());
+    if (!saved.isEmpty() && !saved.getLast().equals(stateSource)) {
+      Map<String, String> texts =
+          Checkpoint.latest(manager.folder()).map(Checkpoint::state).orElse(Map.of());
+      tracked.forEach(
+          (name, state) -> Optional.ofNullable(texts.get(name)).ifPresent(state.restore()));
+    }
+  }
+
   @Override
   public void stepApplied(long steps) {
     manager.saveIfDue(stepsOfEarlierFits + steps, applied -> describe(applied, Map.of()));
@@ -155,13 +179,16 @@ public final class Checkpoints implements Saver {
   }
 
   private SavePoint describe(AppliedSteps applied, Map<String, Double> metrics) {
+    beforeCallbacks();
     Backend.Position position = backend.positionOf(applied);
     copied = position.fits();
     return new SavePoint(steps(copied), position.applied(), metrics);
   }
 
   private Optional<Stored> newest() {
-    return manager.restoreState().map(found -> keeper.decide(() -> own(found)));
+    Optional<Restored> newest = manager.restoreState();
+    stateSource = newest.map(Restored::location).orElse(null);
+    return newest.map(found -> keeper.decide(() -> own(found)));
   }
 
   private Stored own(Restored found) {

@@ -23,7 +23,7 @@ import org.slf4j.LoggerFactory;
  * servers, else from a checkpoint, else from a warm start. A fit that has ended returns its
  * recorded result, and the newest goes on from where it stands.
  */
-public final class Course {
+public final class Course implements Role {
   private static final Logger LOG = LoggerFactory.getLogger(Course.class);
 
   /** Of one call. Servers that die again and again before the next save make no progress. */
@@ -61,7 +61,7 @@ public final class Course {
     }
   }
 
-  /** Runs the program's next fit, whose plan depends on how many came before it. */
+  @Override
   public FitResult fit(IntFunction<FitPlan> planner) {
     if (isBusy) {
       throw new FailedPreconditionException("a callback cannot start another fit");
@@ -72,10 +72,12 @@ public final class Course {
     return recovering(() -> fit(plan, identity)).result();
   }
 
+  @Override
   public Evaluation evaluate(EvaluationPlan plan) {
     return recovering(() -> backend.evaluate(plan));
   }
 
+  @Override
   public Weights weights() {
     return recovering(backend::weights);
   }
@@ -154,7 +156,7 @@ public final class Course {
         }
         return call.get();
       } catch (UnavailableException e) {
-        if (!isOfAServer(e) || inPlace == MAX_RECOVERIES_IN_PLACE || (e == loss)) {
+        if (!isOfAServer(e) || inPlace == MAX_RECOVERIES_IN_PLACE || e == loss) {
           throw e;
         }
         LOG.warn("Going back to the last checkpoint: {}", e.getMessage());

@@ -75,6 +75,11 @@ public record FitRecord(
     return with(goesBack ? Stage.ENDED_ON_BEST : Stage.ENDED);
   }
 
+  /** How many of the fit's steps the weights hold. */
+  long stepOfWeights() {
+    return stage == Stage.ENDED_ON_BEST ? progress.bestStep() : steps;
+  }
+
   FitResult result() {
     return progress.result(steps, examples);
   }

@@ -269,7 +269,7 @@ final class MirroredBackend implements Backend {
     private void report(ElasticLoop.Report report, Runnable stop) {
       Totals since = report.earlier().plus(report.totals());
       FitRecord now = paused.plus(since.steps(), since.examples());
-      monitor.adopt(paused.progress());
+      takeTheLead();
       monitor.adopt(epochLoss.plus(loss(report.earlier())));
       monitor.stepApplied(
           now.steps(), report.step(), loss(report.totals()), report.totals().examples());
@@ -291,7 +291,7 @@ final class MirroredBackend implements Backend {
           evaluate(
               plan.validation().orElseThrow().evaluation(),
               evaluation -> {
-                monitor.adopt(paused.progress());
+                takeTheLead();
                 boolean isBest = monitor.validated(paused.steps(), evaluation);
                 return new Judged(evaluation, monitor.progress(), isBest);
               });
@@ -310,11 +310,17 @@ final class MirroredBackend implements Backend {
       Progress decided =
           group.onChief(
               () -> {
-                monitor.adopt(paused.progress());
+                takeTheLead();
                 news.run();
                 return monitor.progress();
               });
       pauseAt(paused.with(decided));
+    }
+
+    /** Whoever is the chief by now brings its callbacks up to date. */
+    private void takeTheLead() {
+      saver.beforeCallbacks();
+      monitor.adopt(paused.progress());
     }
 
     private void swapWithBest() {

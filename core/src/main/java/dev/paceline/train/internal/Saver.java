@@ -14,6 +14,9 @@ public interface Saver {
   /** The fit's variables exist, and it has not yet taken a step in this process. */
   default void begun() {}
 
+  /** This process is about to run callbacks, perhaps in place of a chief that has died. */
+  default void beforeCallbacks() {}
+
   /** The fit holds this many steps, and goes on. It is cheap unless a save is due. */
   default void stepApplied(long steps) {}
 

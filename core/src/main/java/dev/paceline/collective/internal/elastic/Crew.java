@@ -22,6 +22,15 @@ interface Crew {
    */
   Admission await(int run, Runnable whileWaiting);
 
+  /** Whether {@link #await} has found no holder of the state alive. */
+  boolean isOrphaned();
+
+  /**
+   * After {@link #await} has found the state lost: shuts out any holder that is only frozen or cut
+   * off. Returns false if one came back first.
+   */
+  boolean endJob();
+
   void connected(long rounds);
 
   void applied();

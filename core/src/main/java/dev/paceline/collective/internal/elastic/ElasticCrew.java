@@ -11,6 +11,7 @@ import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.transport.internal.Durations;
 import java.time.Duration;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -47,10 +48,10 @@ final class ElasticCrew implements Crew {
   /** Takes over the mesh. */
   ElasticCrew(Rendezvous rendezvous, String job, Mesh mesh, Rules rules) {
     this.mesh = mesh;
-    board = new Noticeboard(rendezvous, job, mesh.self(), rules.heartbeat());
     rendezvousWait = rules.heartbeat().multipliedBy(RENDEZVOUS_TIMEOUTS);
     View first;
     try {
+      board = Noticeboard.current(rendezvous, job, mesh.self(), rules.heartbeat());
       first = board.read();
     } catch (RuntimeException e) {
       mesh.close();
@@ -87,6 +88,25 @@ final class ElasticCrew implements Crew {
         vigil.retryAfter(e);
       }
     }
+  }
+
+  @Override
+  public synchronized boolean isOrphaned() {
+    return membership.isOrphaned();
+  }
+
+  @Override
+  public boolean endJob() {
+    Optional<Membership.Propose> end;
+    synchronized (this) {
+      end = membership.end();
+    }
+    if (end.isPresent() && !board.read().latest().isEnd()) {
+      board.propose(end.get().generation(), end.get().revision());
+    }
+    View view = board.read();
+    observe(view);
+    return view.latest().isEnd();
   }
 
   @Override
@@ -251,7 +271,7 @@ final class ElasticCrew implements Crew {
         reachedAtMillis = waitedMillis();
       } else if (waitedMillis() - reachedAtMillis > rendezvousWait.toMillis()) {
         throw new UnavailableException(
-            "the workers must regroup, but after %s %s; there is no checkpoint to restart from"
+            "the workers must regroup, but after %s %s; start this worker again, to resume from a checkpoint if there is one"
                 .formatted(Durations.text(rendezvousWait), outage.getMessage()),
             outage.task().orElse(null),
             outage);

@@ -5,12 +5,15 @@ import dev.paceline.collective.internal.Communicator;
 import dev.paceline.collective.internal.Mesh;
 import dev.paceline.error.AbortedException;
 import dev.paceline.error.CancelledException;
+import dev.paceline.error.DataLossException;
 import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.strategy.internal.Wish;
+import java.util.List;
+import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -25,10 +28,12 @@ public final class Engine implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(Engine.class);
 
   private final TaskId task;
-  private final Crew crew;
+  private final Supplier<Crew> crews;
+  private final BooleanSupplier hasCheckpoints;
   private final int minWorkers;
   private final Holdings holdings = new Holdings();
   private final Poll poll = new Poll();
+  private Crew crew;
   private Journal journal = new Journal();
   private @Nullable Communicator links;
   private int runs;
@@ -39,21 +44,32 @@ public final class Engine implements AutoCloseable {
   private Supplier<Plea> pleas = () -> Plea.NONE;
   private Wish wish = Wish.NONE;
 
-  private Engine(TaskId task, Crew crew, int minWorkers) {
+  private Engine(
+      TaskId task, Supplier<Crew> crews, BooleanSupplier hasCheckpoints, int minWorkers) {
     this.minWorkers = minWorkers;
     this.task = task;
-    this.crew = crew;
+    this.crews = crews;
+    this.hasCheckpoints = hasCheckpoints;
+    this.crew = crews.get();
   }
 
   /** An engine that nobody can join. */
   public static Engine alone(TaskId task) {
-    return new Engine(task, new SoloCrew(task), 1);
+    return new Engine(task, () -> new SoloCrew(task), () -> false, 1);
   }
 
-  /** Takes over the mesh, but not the rendezvous. It asks for a seat at its first run. */
-  public static Engine elastic(Rendezvous rendezvous, String job, Mesh mesh, Rules rules) {
-    return new Engine(
-        mesh.self().task(), new ElasticCrew(rendezvous, job, mesh, rules), rules.minWorkers());
+  /**
+   * Closes each mesh that it opens, but not the rendezvous. It asks for a seat at its first run.
+   */
+  public static Engine elastic(
+      TaskId task,
+      Rendezvous rendezvous,
+      String job,
+      Supplier<Mesh> meshes,
+      Rules rules,
+      BooleanSupplier hasCheckpoints) {
+    Supplier<Crew> crews = () -> new ElasticCrew(rendezvous, job, meshes.get(), rules);
+    return new Engine(task, crews, hasCheckpoints, rules.minWorkers());
   }
 
   /** Whether a collective failed because of another worker or the way to it. */
@@ -163,7 +179,7 @@ public final class Engine implements AutoCloseable {
         round(run, work, links);
         continue;
       }
-      switch (crew.await(index, this::leaveIfNoticedWithoutState)) {
+      switch (await(index)) {
         case Crew.Seated seated -> takeSeat(seated);
         case Crew.Missed missed -> {
           missedTheEnd = !crew.holdsState();
@@ -172,6 +188,35 @@ public final class Engine implements AutoCloseable {
       }
     }
     return journal.outcomes.get(index);
+  }
+
+  /**
+   * Where the job's state is lost and the program has checkpoints, a worker at the top of its
+   * program begins the job anew. One that is further on cannot, as it would miss the restore.
+   */
+  private Crew.Admission await(int index) {
+    while (true) {
+      try {
+        return crew.await(index, this::leaveIfNoticedWithoutState);
+      } catch (DataLossException lost) {
+        if (!crew.isOrphaned()) {
+          throw lost;
+        }
+        if (!hasCheckpoints.getAsBoolean()) {
+          throw new DataLossException(lost.getMessage() + ", and there is no checkpoint");
+        }
+        if (!crew.endJob()) {
+          continue;
+        }
+        if (index > 0 || journal.rounds > 0) {
+          throw new UnavailableException(
+              lost.getMessage() + "; start this worker again, to resume from the checkpoint");
+        }
+        LOG.warn("{} restarts from the checkpoint, as {}", task, lost.getMessage());
+        crew.close(List.of());
+        crew = crews.get();
+      }
+    }
   }
 
   /** A spare, or a worker that is starting, has nothing to save. */

@@ -23,6 +23,15 @@ record Generation(long number, List<Seat> seats) {
     seats = List.copyOf(seats);
   }
 
+  /** Follows this one when its state is lost. It seats nobody, so no member can go on. */
+  Generation end() {
+    return new Generation(number + 1, List.of());
+  }
+
+  boolean isEnd() {
+    return number > 0 && seats.isEmpty();
+  }
+
   List<Member> members() {
     return seats.stream().map(Seat::member).toList();
   }

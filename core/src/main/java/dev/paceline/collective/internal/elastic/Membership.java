@@ -160,6 +160,17 @@ final class Membership {
         || (generation.seats().size() < rules.maxWorkers() && !view.candidates().isEmpty());
   }
 
+  boolean isOrphaned() {
+    return orphanedSinceMillis != NEVER;
+  }
+
+  /** After {@link #next} has found the job's state lost: what ends the job for all its workers. */
+  Optional<Propose> end() {
+    return isOrphaned() && view.latest().equals(generation)
+        ? Optional.of(new Propose(generation.end(), view.latestRevision()))
+        : Optional.empty();
+  }
+
   boolean holdsState() {
     return rounds != Generation.NO_STATE;
   }
@@ -241,14 +252,12 @@ final class Membership {
     }
     // A holder that was only cut off or frozen gets one more time-out to come back.
     orphanedSinceMillis = Math.min(orphanedSinceMillis, nowMillis);
-    if (nowMillis - orphanedSinceMillis < rules.heartbeat().toMillis()) {
+    if (!generation.isEnd() && nowMillis - orphanedSinceMillis < rules.heartbeat().toMillis()) {
       return new Wait("a member of " + generation + " to come back");
     }
     return new Fail(
         new DataLossException(
-            "the job's state is lost: no worker that held it in "
-                + generation
-                + " is alive, and there is no checkpoint"));
+            "the job's state is lost: no worker that held it in " + generation + " is alive"));
   }
 
   private List<TaskId> absent() {

@@ -35,7 +35,7 @@ final class Noticeboard implements AutoCloseable {
   private final String outcomeKeys;
   private Rendezvous.@Nullable Lease lease;
 
-  Noticeboard(Rendezvous rendezvous, String job, Member self, Duration timeToLive) {
+  private Noticeboard(Rendezvous rendezvous, String job, Member self, Duration timeToLive) {
     this.rendezvous = rendezvous;
     this.self = self;
     this.timeToLive = timeToLive;
@@ -44,6 +44,15 @@ final class Noticeboard implements AutoCloseable {
     ballotKeys = watched + "ballots/";
     finishedKey = watched + "finished";
     outcomeKeys = "elastic/" + job + "/outcomes/";
+  }
+
+  /** The board of the job's latest start: one that has lost its state goes on under a new name. */
+  static Noticeboard current(Rendezvous rendezvous, String job, Member self, Duration timeToLive) {
+    Noticeboard board = new Noticeboard(rendezvous, job, self, timeToLive);
+    for (int restarts = 1; board.read().latest().isEnd(); restarts++) {
+      board = new Noticeboard(rendezvous, job + "/restart-" + restarts, self, timeToLive);
+    }
+    return board;
   }
 
   View read() {

@@ -15,6 +15,16 @@ record SoloCrew(TaskId task) implements Crew {
   }
 
   @Override
+  public boolean isOrphaned() {
+    return false;
+  }
+
+  @Override
+  public boolean endJob() {
+    return true;
+  }
+
+  @Override
   public void connected(long rounds) {}
 
   @Override
