@@ -64,6 +64,7 @@ public final class Endpoint implements AutoCloseable {
                 ServerInterceptors.intercept(
                     new TaskService(self, trust.secret, () -> address().port()), gatekeeper));
     builder.addService(ServerInterceptors.intercept(new DirectoryService(cluster), gatekeeper));
+    builder.addService(ServerInterceptors.intercept(new BulletinService(), gatekeeper));
     services.forEach(each -> builder.addService(ServerInterceptors.intercept(each, gatekeeper)));
     this.server = builder.build();
   }

@@ -3,6 +3,7 @@ package dev.paceline.transport.internal;
 import dev.paceline.cluster.Address;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.transport.Credentials;
+import java.util.HexFormat;
 import java.util.Optional;
 import javax.net.ssl.SSLContext;
 import org.jspecify.annotations.Nullable;
@@ -36,6 +37,11 @@ public final class Trust {
   /** For a listener that peers know by this address. {@link Hosts#toBind} says where it binds. */
   public static Trust toListen(Credentials credentials, Address advertised) {
     return new Trust(credentials, Hosts.bound(credentials, advertised));
+  }
+
+  /** A password for one purpose, which follows from the secret and tells nothing of it. */
+  public String token(String purpose) {
+    return HexFormat.of().formatHex(secret.sign("token for " + purpose), 0, Secret.NONCE_BYTES);
   }
 
   /** Presents this cluster's certificate and trusts its authority alone, if TLS is on. */

@@ -1,0 +1,238 @@
+package dev.paceline.monitor.internal;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.monitor.Monitor;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Endpoint;
+import dev.paceline.transport.internal.Incarnation;
+import io.micrometer.core.instrument.MeterRegistry;
+import java.io.IOException;
+import java.net.URI;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Owns the views of a {@link Recorder}, and moves them with the role of chief. */
+public final class JobMonitor implements Monitor, AutoCloseable {
+  private static final Logger LOG = LoggerFactory.getLogger(JobMonitor.class);
+  private static final Duration TICK = Duration.ofMillis(500);
+  private static final Duration STOP_LIMIT = Duration.ofSeconds(10);
+  private static final long[] UNTIMED = {};
+
+  private final Recorder recorder;
+  private final ClusterSpec cluster;
+  private final Credentials credentials;
+  private final List<Thread> threads = new ArrayList<>();
+  private final IdentityHashMap<MeterRegistry, Meters> meters = new IdentityHashMap<>();
+
+  private @Nullable Door door;
+  private volatile @Nullable Dashboard dashboard;
+  private @Nullable EventFile eventFile;
+  private boolean warnedOfPort;
+  private boolean isTicking;
+  private boolean closed;
+
+  /** Starts the views that the environment asks for. */
+  public JobMonitor(
+      Recorder recorder,
+      ClusterSpec cluster,
+      Credentials credentials,
+      Map<String, String> environment) {
+    this.recorder = recorder;
+    this.cluster = cluster;
+    this.credentials = credentials;
+    recorder.cluster(cluster);
+    String address = environment.getOrDefault(DASHBOARD_VARIABLE, "");
+    if (!address.isEmpty()) {
+      dashboard(dashboardAddress(address));
+    }
+    String folder = environment.getOrDefault(TENSORBOARD_VARIABLE, "");
+    if (!folder.isEmpty()) {
+      tensorBoard(Path.of(folder));
+    }
+  }
+
+  public Recorder recorder() {
+    return recorder;
+  }
+
+  /** Answers {@code paceline status} through the task at this address. */
+  public synchronized void reportThrough(Address relay) {
+    start(new Reporter(relay, credentials, this::report));
+  }
+
+  /**
+   * Answers {@code paceline status} and health checks on this task's own address, for a task that
+   * may have nothing else listening there. Returns at once.
+   */
+  public synchronized void reportOnOwnAddress() {
+    TaskId self = recorder.self();
+    Address own = cluster.address(self);
+    Reporter reporter = new Reporter(own, credentials, this::report);
+    start(
+        () -> {
+          try (var _ =
+              Endpoint.start(Incarnation.start(self), own, cluster, credentials, List.of())) {
+            reporter.run();
+          } catch (PacelineException e) {
+            LOG.debug("Reporting through what listens on {}, such as the rendezvous", own, e);
+            reporter.run();
+          }
+        });
+  }
+
+  @Override
+  public synchronized Optional<URI> dashboard(Address address) {
+    keepTicking();
+    TaskId self = recorder.self();
+    String ownHost = cluster.contains(self) ? cluster.address(self).host() : "localhost";
+    door = new Door(address, ownHost, credentials);
+    warnedOfPort = false;
+    closeDashboard();
+    followRole();
+    return link();
+  }
+
+  @Override
+  public synchronized void tensorBoard(Path folder) {
+    keepTicking();
+    writeEvents(true);
+    eventFile = new EventFile(folder);
+    writeEvents(false);
+  }
+
+  @Override
+  public synchronized void bindTo(MeterRegistry registry) {
+    keepTicking();
+    meters.computeIfAbsent(registry, _ -> new Meters(recorder, registry));
+  }
+
+  @Override
+  public void stepApplied(long step, double loss, long examples) {
+    if (step < 0 || examples < 0) {
+      throw new InvalidArgumentException("step %d cannot have %d examples".formatted(step, examples));
+    }
+    recorder.step(step, loss, examples, recorder.self(), UNTIMED);
+  }
+
+  @Override
+  public void close() {
+    // An interrupted thread could neither write the last events nor wait for the ports to be free.
+    boolean interrupted = Thread.interrupted();
+    synchronized (this) {
+      closed = true;
+      writeEvents(true);
+      eventFile = null;
+      closeDashboard();
+      meters.values().forEach(Meters::close);
+      meters.clear();
+    }
+    threads.forEach(Thread::interrupt);
+    try {
+      for (Thread thread : threads) {
+        thread.join(STOP_LIMIT);
+      }
+    } catch (InterruptedException _) {
+      interrupted = true;
+    }
+    if (interrupted) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  Report report() {
+    return recorder.report(link().map(URI::toString).orElse(null));
+  }
+
+  private Optional<URI> link() {
+    return Optional.ofNullable(dashboard).map(Dashboard::link);
+  }
+
+  private void keepTicking() {
+    if (closed) {
+      throw new FailedPreconditionException("the strategy is closed");
+    }
+    if (!isTicking) {
+      isTicking = true;
+      start(this::tickUntilClosed);
+    }
+  }
+
+  private void tickUntilClosed() {
+    try {
+      do {
+        Thread.sleep(TICK);
+      } while (tick());
+    } catch (InterruptedException _) {
+      // Closing.
+    }
+  }
+
+  private synchronized boolean tick() {
+    if (!closed) {
+      followRole();
+      writeEvents(false);
+      meters.values().forEach(Meters::refresh);
+    }
+    return !closed;
+  }
+
+  /** The port may still be a frozen predecessor's, so a failure is tried again at each tick. */
+  private void followRole() {
+    if (!recorder.isChief()) {
+      closeDashboard();
+    } else if (door != null && dashboard == null) {
+      try {
+        dashboard = new Dashboard(recorder, door);
+        LOG.info("The dashboard is at {}", link().orElseThrow());
+      } catch (IOException e) {
+        if (!warnedOfPort) {
+          LOG.warn("The dashboard cannot listen on {} for now: {}", door.address(), e.getMessage());
+        }
+        warnedOfPort = true;
+      }
+    }
+  }
+
+  private void closeDashboard() {
+    Dashboard open = dashboard;
+    dashboard = null;
+    if (open != null) {
+      open.close();
+    }
+  }
+
+  private void writeEvents(boolean isLast) {
+    if (eventFile != null) {
+      List<Scalars.Row> rows = recorder.takeScalars(isLast);
+      if (recorder.isChief()) {
+        eventFile.append(rows);
+      }
+    }
+  }
+
+  private void start(Runnable body) {
+    threads.add(Thread.ofPlatform().daemon().name("paceline-monitor").start(body));
+  }
+
+  private static Address dashboardAddress(String text) {
+    try {
+      return Address.parse(text.matches("[0-9]+") ? "127.0.0.1:" + text : text);
+    } catch (InvalidArgumentException e) {
+      throw new InvalidArgumentException(
+          DASHBOARD_VARIABLE + " must be a port or host:port: " + e.getMessage(), e);
+    }
+  }
+}

@@ -1,0 +1,72 @@
+package dev.paceline.monitor.internal;
+
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** Thins steps out to rows for event files: about one a second, and more early in a job. */
+final class Scalars {
+  private static final int MAX_PENDING = 4096;
+  private static final long ROW_MILLIS = 1000;
+
+  /** A row also ends once it holds this fraction of all steps, so that short runs have a curve. */
+  private static final int EARLY_FRACTION = 20;
+
+  record Row(long time, long step, Map<String, Double> values) {}
+
+  private final Deque<Row> pending = new ArrayDeque<>();
+  private Span open = new Span();
+  private long openedAt;
+  private long steps;
+
+  void add(long now, long step, double loss, long examples, long[] nanos) {
+    if (steps++ == 0) {
+      openedAt = now;
+    }
+    open.add(step, loss, examples, nanos);
+    if (now - openedAt >= ROW_MILLIS || open.steps >= steps / EARLY_FRACTION) {
+      endRow(now);
+    }
+  }
+
+  void validated(long now, long step, Map<String, Double> metrics) {
+    // Readers take a step that goes back for a restart, and drop what they had beyond it.
+    endRow(now);
+    Map<String, Double> values = new LinkedHashMap<>();
+    metrics.forEach((name, value) -> values.put("validation/" + name, value));
+    queue(new Row(now, step, values));
+  }
+
+  void endRow(long now) {
+    if (open.steps == 0) {
+      return;
+    }
+    Map<String, Double> values = new LinkedHashMap<>();
+    Double loss = open.meanLoss();
+    if (loss != null) {
+      values.put("train/loss", loss);
+    }
+    if (now > openedAt) {
+      values.put("train/examples_per_second", open.examples * 1e3 / (now - openedAt));
+    }
+    open.millisPerStep().forEach((phase, millis) -> values.put("step_ms/" + phase, millis));
+    queue(new Row(now, open.lastStep, values));
+    open = new Span();
+    openedAt = now;
+  }
+
+  List<Row> take() {
+    List<Row> taken = List.copyOf(pending);
+    pending.clear();
+    return taken;
+  }
+
+  private void queue(Row row) {
+    if (pending.size() == MAX_PENDING) {
+      pending.removeFirst();
+    }
+    pending.add(row);
+  }
+}
