@@ -71,8 +71,8 @@ public final class Door {
   }
 
   /**
-   * Refuses names that a stranger's DNS could point here. Any port is fine, since tunnels change it,
-   * and under TLS any name, since the certificate settles that.
+   * Refuses names that a stranger's DNS could point here. Any port is fine, since tunnels change
+   * it, and under TLS any name, since the certificate settles that.
    */
   boolean answersTo(@Nullable String hostHeader) {
     if (hostHeader == null) {

@@ -45,7 +45,10 @@ final class EventFile {
       isFailing = false;
     } catch (IOException e) {
       if (!isFailing) {
-        LOG.warn("Cannot write TensorBoard events in {}, and training goes on: {}", folder, e.toString());
+        LOG.warn(
+            "Cannot write TensorBoard events in {}, and training goes on: {}",
+            folder,
+            e.toString());
       }
       isFailing = true;
       // Readers stop at a torn record, so later rows need another file.
@@ -54,14 +57,15 @@ final class EventFile {
   }
 
   private Path create(long time) throws IOException {
-    Event first = Event.newBuilder().setWallTime(time / 1e3).setFileVersion("brain.Event:2").build();
+    Event first =
+        Event.newBuilder().setWallTime(time / 1e3).setFileVersion("brain.Event:2").build();
     ByteArrayOutputStream record = new ByteArrayOutputStream();
     TfRecordFraming.write(record, first.toByteArray());
     // Readers take files in the order of their names.
-    String name = "events.out.tfevents.%s.%s.%s";
+    String name = "events.out.tfevents." + time / 1000 + "." + time + "." + UUID.randomUUID();
     Path created =
         Files.createDirectories(folder)
-            .resolve(name.formatted(time / 1000, time, UUID.randomUUID()));
+            .resolve(name);
     try {
       return Files.write(created, record.toByteArray(), CREATE_NEW);
     } catch (IOException e) {
@@ -74,7 +78,8 @@ final class EventFile {
     Summary.Builder summary = Summary.newBuilder();
     row.values()
         .forEach(
-            (tag, value) -> summary.addValueBuilder().setTag(tag).setSimpleValue(value.floatValue()));
+            (tag, value) ->
+                summary.addValueBuilder().setTag(tag).setSimpleValue(value.floatValue()));
     return Event.newBuilder()
         .setWallTime(row.time() / 1e3)
         .setStep(row.step())

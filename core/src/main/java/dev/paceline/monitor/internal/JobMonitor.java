@@ -122,7 +122,8 @@ public final class JobMonitor implements Monitor, AutoCloseable {
   @Override
   public void stepApplied(long step, double loss, long examples) {
     if (step < 0 || examples < 0) {
-      throw new InvalidArgumentException("step %d cannot have %d examples".formatted(step, examples));
+      throw new InvalidArgumentException(
+          "step %d cannot have %d examples".formatted(step, examples));
     }
     recorder.step(step, loss, examples, recorder.self(), UNTIMED);
   }

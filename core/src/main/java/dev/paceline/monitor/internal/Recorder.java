@@ -80,7 +80,8 @@ public final class Recorder {
     Member member = member(task);
     if (member.health == Health.LOST) {
       double away = (clock.getAsLong() - member.lostAt) / 1e3;
-      event(Kind.RECOVERED, task, String.format(Locale.ROOT, "%s is back after %.1f s", task, away));
+      event(
+          Kind.RECOVERED, task, String.format(Locale.ROOT, "%s is back after %.1f s", task, away));
     } else if (member.health == Health.AWAITED && history.total.steps > 0) {
       event(Kind.JOINED, task, task + " has joined");
     }
@@ -138,8 +139,8 @@ public final class Recorder {
     }
     if (worker == null) {
       members.values().forEach(member -> member.steps += member.health == Health.UP ? 1 : 0);
-    } else if (members.get(worker) instanceof Member member) {
-      member.steps++;
+    } else if (members.containsKey(worker)) {
+      member(worker).steps++;
     }
   }
 

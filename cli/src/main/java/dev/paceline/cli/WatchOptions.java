@@ -1,0 +1,65 @@
+package dev.paceline.cli;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.monitor.Monitor;
+import dev.paceline.monitor.internal.Door;
+import dev.paceline.transport.Credentials;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.HashMap;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Option;
+
+/** The flags that switch on a job's dashboard and event files. */
+final class WatchOptions {
+  @Option(names = "--dashboard", description = "Serve a dashboard on loopback, and print its link.")
+  boolean dashboard;
+
+  @Option(
+      names = "--dashboard-port",
+      paramLabel = "PORT",
+      description = "The same, on this port instead of any free one.")
+  @Nullable Integer port;
+
+  @Option(names = "--tensorboard", paramLabel = "DIR", description = "Write event files there.")
+  @Nullable Path tensorBoard;
+
+  /** Prints the dashboard's link, and returns what the flags add to the tasks' environment. */
+  Map<String, String> announce() {
+    Map<String, String> environment = new HashMap<>();
+    if (tensorBoard != null) {
+      environment.put(Monitor.TENSORBOARD_VARIABLE, folder(tensorBoard).toString());
+    }
+    if (dashboard || port != null) {
+      // Chosen here, so that the link outlives a chief.
+      Address address = Address.loopback(freePort(port == null ? 0 : port));
+      environment.put(Monitor.DASHBOARD_VARIABLE, address.toString());
+      Door door = new Door(address, address.host(), Credentials.fromEnvironment());
+      Main.say("the dashboard is at " + door.link(address.port()));
+    }
+    return environment;
+  }
+
+  private static Path folder(Path folder) {
+    try {
+      return Files.createDirectories(folder).toAbsolutePath();
+    } catch (IOException e) {
+      throw new InvalidArgumentException("--tensorboard: cannot make the folder " + folder, e);
+    }
+  }
+
+  private static int freePort(int wanted) {
+    Flags.checkRange("--dashboard-port", wanted, 0, 65_535);
+    try (var probe = new ServerSocket(wanted, 1, InetAddress.getLoopbackAddress())) {
+      return probe.getLocalPort();
+    } catch (IOException e) {
+      throw new InvalidArgumentException(
+          "--dashboard-port: cannot listen on " + wanted + ": " + e.getMessage(), e);
+    }
+  }
+}
