@@ -20,6 +20,7 @@ class ArchitectureTest {
           Set.of("error"),
           Set.of("tensor", "cluster", "storage"),
           Set.of("data", "optim", "transport"),
+          Set.of("monitor"),
           Set.of("remote", "rendezvous", "checkpoint"),
           Set.of("strategy"),
           Set.of("ps", "collective"),

@@ -25,6 +25,7 @@ import picocli.CommandLine.TypeConversionException;
       DemoCommand.class,
       LaunchCommand.class,
       ServerCommand.class,
+      StatusCommand.class,
       CredentialsCommand.class,
       RunCommand.class,
       CheckpointCommand.class,
