@@ -63,9 +63,7 @@ final class EventFile {
     TfRecordFraming.write(record, first.toByteArray());
     // Readers take files in the order of their names.
     String name = "events.out.tfevents." + time / 1000 + "." + time + "." + UUID.randomUUID();
-    Path created =
-        Files.createDirectories(folder)
-            .resolve(name);
+    Path created = Files.createDirectories(folder).resolve(name);
     try {
       return Files.write(created, record.toByteArray(), CREATE_NEW);
     } catch (IOException e) {

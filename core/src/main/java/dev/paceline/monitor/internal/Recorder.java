@@ -23,6 +23,7 @@ public final class Recorder {
   private final LongSupplier clock;
   private final long started;
   private final History history = new History();
+  private final Stopwatch stopwatch = new Stopwatch();
   private final Timeline timeline = new Timeline();
   private final Map<TaskId, Member> members = new TreeMap<>();
 
@@ -111,15 +112,13 @@ public final class Recorder {
     isChief = chief;
   }
 
-  /** Steps are counted from here on top of those of earlier fits, so that curves never overlap. */
-  public synchronized void fitBegan(long steps) {
-    plannedSteps = earlierSteps + steps;
-  }
-
-  public synchronized void fitEnded(long steps) {
-    earlierSteps += steps;
-    step = earlierSteps;
-    plannedSteps = earlierSteps;
+  /**
+   * A fit begins or resumes. Its steps count on top of earlier fits', so that curves never overlap.
+   */
+  public synchronized void fitBegan(long ofEarlierFits, long applied, long planned) {
+    earlierSteps = ofEarlierFits;
+    step = earlierSteps + applied;
+    plannedSteps = earlierSteps + planned;
   }
 
   /**
@@ -145,14 +144,21 @@ public final class Recorder {
   }
 
   /** The weights of this many steps of the fit were validated. */
-  public synchronized void validated(long applied, Map<String, Double> metrics) {
-    validation = Collections.unmodifiableMap(new TreeMap<>(metrics));
+  public synchronized void validated(long applied, double loss, Map<String, Double> metrics) {
+    Map<String, Double> all = new TreeMap<>(metrics);
+    all.put("loss", loss);
+    validation = Collections.unmodifiableMap(all);
     if (scalars != null) {
       scalars.validated(clock.getAsLong(), earlierSteps + applied, validation);
     }
   }
 
-  public TaskId self() {
+  /** Times the steps that this process computes itself, on their one thread. */
+  public Stopwatch stopwatch() {
+    return stopwatch;
+  }
+
+  TaskId self() {
     return self;
   }
 

@@ -35,7 +35,7 @@ import org.jspecify.annotations.Nullable;
 public record Survey(List<Answer> tasks, @Nullable Report report) {
   /** A worker that was frozen may still take itself for the chief, but is then behind. */
   private static final Comparator<Report> BY_AUTHORITY =
-      Comparator.comparing(Report::chief).thenComparing(report -> report.progress().step());
+      Comparator.comparing(Report::chief).thenComparingLong(report -> report.progress().step());
 
   /** A task, with no problem if it answers. */
   public record Answer(TaskId task, Address address, @Nullable String problem) {}
@@ -84,7 +84,8 @@ public record Survey(List<Answer> tasks, @Nullable Report report) {
       ClusterSpec cluster, Credentials credentials, Duration timeout) {
     List<TaskId> tasks = cluster.tasks();
     List<Callable<Visit>> calls = new ArrayList<>();
-    tasks.forEach(task -> calls.add(() -> visit(task, cluster.address(task), credentials, timeout)));
+    tasks.forEach(
+        task -> calls.add(() -> visit(task, cluster.address(task), credentials, timeout)));
     ExecutorService threads = Executors.newVirtualThreadPerTaskExecutor();
     try {
       List<Future<Visit>> ends = threads.invokeAll(calls, timeout.toNanos(), NANOSECONDS);
@@ -96,7 +97,8 @@ public record Survey(List<Answer> tasks, @Nullable Report report) {
             switch (end.state()) {
               case SUCCESS -> end.resultNow();
               case FAILED -> failed(task, cluster.address(task), explain(end.exceptionNow()));
-              default -> failed(task, cluster.address(task), "silent for " + Durations.text(timeout));
+              default ->
+                  failed(task, cluster.address(task), "silent for " + Durations.text(timeout));
             });
       }
       return visits;
