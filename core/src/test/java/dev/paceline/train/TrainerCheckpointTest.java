@@ -326,6 +326,11 @@ class TrainerCheckpointTest {
             assertRefused(
                 () -> unsaved(new Census(60), strategy).checkpoints(folder).fit(DATA, 1),
                 "'seen' is stored as"));
+    Under.LOCAL.run(
+        strategy ->
+            assertRefused(
+                () -> unsaved(new Regression(), strategy).checkpoints(folder).fit(DATA, 1),
+                "weights was 3 and is now 2"));
   }
 
   private static void assertRefusesChanges(Trainer trainer) {

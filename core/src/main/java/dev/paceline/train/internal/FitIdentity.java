@@ -21,9 +21,10 @@ public record FitIdentity(
     long operations,
     long records,
     long stepSeed,
+    long weights,
     long watch)
     implements Serializable {
-  static final int FIELDS = 8;
+  static final int FIELDS = 9;
 
   /** Opens the data, to sample its records. */
   static FitIdentity of(FitPlan plan, Layout layout) {
@@ -37,17 +38,18 @@ public record FitIdentity(
         hash(order.operations() + " " + order.batchesPerEpoch()),
         hash(order.source()),
         plan.recipe().seed(),
+        layout.names().size(),
         hash(metric + plan.keptWeights(layout)));
   }
 
   static FitIdentity read(LongBuffer in) {
     return new FitIdentity(
-        in.get(), in.get(), in.get(), in.get(), in.get(), in.get(), in.get(), in.get());
+        in.get(), in.get(), in.get(), in.get(), in.get(), in.get(), in.get(), in.get(), in.get());
   }
 
   void write(LongBuffer out) {
     out.put(examples).put(batchSize).put(shuffleSeed).put(shuffleVersion);
-    out.put(operations).put(records).put(stepSeed).put(watch);
+    out.put(operations).put(records).put(stepSeed).put(weights).put(watch);
   }
 
   /**
@@ -59,6 +61,7 @@ public record FitIdentity(
     compare("the batch size", was.batchSize, batchSize, changes);
     compare("the shuffle seed", was.shuffleSeed, shuffleSeed, changes);
     compare("the version of the shuffle", was.shuffleVersion, shuffleVersion, changes);
+    compare("the number of the model's weights", was.weights, weights, changes);
     if (changes.isEmpty() && operations != was.operations) {
       changes.add("the dataset's operations differ");
     }

@@ -59,7 +59,7 @@ class FitMonitorTest {
 
     FitMonitor newcomer = new FitMonitor(plan, () -> false);
     FitRecord record =
-        FitRecord.begin(new FitIdentity(1, 2, 3, 4, 5, 6, 7, 8)).with(veteran.progress());
+        FitRecord.begin(new FitIdentity(1, 2, 3, 4, 5, 6, 7, 8, 9)).with(veteran.progress());
     assertThat(FitRecord.of(record.toTensor(), 0, 0)).isEqualTo(record);
     newcomer.adopt(record.progress());
 
