@@ -21,6 +21,7 @@ class FlagsIT {
           launch --workers 2 --min-workers 3 a    | --min-workers must be at most 2
           launch Absent.java                      | there is no file Absent.java
           server                                  | a server needs --task
+          credentials --days 0 new                | can last 1 to 36500 days
           server --link-ports 9-1                 | 9-1 is not a range of ports
           """)
   void aWrongFlagIsOneLine(String line, String complaint, @TempDir Path folder) throws Exception {

@@ -3,6 +3,7 @@ package dev.paceline.transport;
 import dev.paceline.cluster.Address;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.transport.internal.Home;
+import dev.paceline.transport.internal.TlsFolder;
 import java.nio.file.Path;
 import java.util.Map;
 import java.util.Optional;
@@ -36,7 +37,7 @@ public final class Credentials {
 
   /** Uses mutual TLS on every address, with a folder that {@code paceline credentials} made. */
   public static Credentials ofTlsFolder(Path folder) {
-    return new Credentials(folder.resolve("secret"), folder.toAbsolutePath(), false, null);
+    return new Credentials(folder.resolve(TlsFolder.SECRET), folder.toAbsolutePath(), false, null);
   }
 
   /**

@@ -10,7 +10,6 @@ import dev.paceline.transport.Credentials;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.StandardCopyOption;
 import java.security.GeneralSecurityException;
 import java.security.KeyStore;
 import java.util.ArrayList;
@@ -90,7 +89,7 @@ public final class Issuer {
         write(TlsFolder.AUTHORITY, pem("CERTIFICATE", keys.getCertificate("ca").getEncoded())),
         write(TlsFolder.CERTIFICATE, pem("CERTIFICATE", keys.getCertificate("task").getEncoded())),
         write(TlsFolder.KEY, pem("PRIVATE KEY", key)),
-        write(Credentials.ofTlsFolder(draft).secretFile(), Secret.generate() + "\n"));
+        write(TlsFolder.SECRET, Secret.generate() + "\n"));
   }
 
   private void keytool(String arguments) throws IOException, InterruptedException {
@@ -113,14 +112,10 @@ public final class Issuer {
     }
   }
 
-  private Path write(String name, String text) throws IOException {
-    return write(draft.resolve(name), text);
-  }
-
   // A temporary file is owner-only on every platform that has the notion.
-  private Path write(Path file, String text) throws IOException {
+  private Path write(String name, String text) throws IOException {
     Path written = Files.writeString(Files.createTempFile(draft, null, null), text);
-    return Files.move(written, file, StandardCopyOption.ATOMIC_MOVE);
+    return Files.move(written, draft.resolve(name));
   }
 
   private static String pem(String label, byte[] bytes) {

@@ -46,7 +46,7 @@ record Tls(SSLContext context) {
       reason = "refused this process's certificate, or its TLS";
     }
     return new UnauthenticatedException(
-        "%s %s (%s): give every task the same current folder in PACELINE_CREDENTIALS"
+        "%s %s: give every task the same current folder in PACELINE_CREDENTIALS. TLS says: %s"
             .formatted(peer, reason, Failures.rootMessage(failure)),
         task,
         failure);

@@ -34,7 +34,9 @@ import javax.net.ssl.X509TrustManager;
  * Reads a folder of PEM files, named as in a Kubernetes TLS Secret. It checks all that a peer would
  * check, so that a bad folder is reported on the task that has it.
  */
-final class TlsFolder {
+public final class TlsFolder {
+  public static final String SECRET = "secret";
+
   static final String AUTHORITY = "ca.crt";
   static final String CERTIFICATE = "tls.crt";
   static final String KEY = "tls.key";

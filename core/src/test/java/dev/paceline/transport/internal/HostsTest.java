@@ -20,9 +20,12 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
 /** In a JVM of its own, whose names come from a file: no look-up leaves the machine. */
+@EnabledOnOs(value = OS.LINUX, disabledReason = "needs several loopback addresses")
 class HostsTest {
   private static final TaskId TASK = TaskId.ps(0);
   private static final String NAME = "ps_0.cluster.test";

@@ -4,6 +4,7 @@ import static dev.paceline.transport.internal.Certificates.ANOTHER_CLUSTERS;
 import static dev.paceline.transport.internal.Certificates.OURS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.PortRange;
@@ -19,6 +20,7 @@ import io.grpc.health.v1.HealthGrpc;
 import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
 import java.io.IOException;
 import java.net.InetAddress;
+import java.net.NetworkInterface;
 import java.net.ServerSocket;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
@@ -55,6 +57,7 @@ class TlsTest {
   @ParameterizedTest
   @ValueSource(strings = {"127.0.0.1", "::1"})
   void holdersOfOneFolderReachEachOtherAtAnyAddress(String host) throws Exception {
+    assumeTrue(NetworkInterface.getByInetAddress(InetAddress.ofLiteral(host)) != null);
     serve(host, OURS.credentials());
     assertAdmitted(OURS.credentials());
   }

@@ -4,32 +4,48 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.StandardSocketOptions;
 import java.nio.ByteBuffer;
 import java.nio.channels.ServerSocketChannel;
 import java.nio.channels.SocketChannel;
+import java.nio.file.Files;
+import java.security.cert.CertificateFactory;
+import java.security.cert.PKIXBuilderParameters;
+import java.security.cert.TrustAnchor;
+import java.security.cert.X509Certificate;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.Date;
 import java.util.Random;
+import java.util.Set;
 import java.util.concurrent.FutureTask;
+import javax.net.ssl.CertPathTrustManagerParameters;
+import javax.net.ssl.SSLContext;
 import javax.net.ssl.SSLEngine;
 import javax.net.ssl.SSLException;
+import javax.net.ssl.TrustManagerFactory;
 import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 class TlsWireTest {
+  private final Tls tls = TlsFolder.read(Certificates.OURS.folder());
   private SSLEngine senderEngine;
   private TlsWire sender;
   private TlsWire receiver;
 
-  @BeforeEach
-  void connect() throws Exception {
-    Tls tls = TlsFolder.read(Certificates.OURS.folder());
+  private void connect() throws Exception {
+    connect(tls);
+  }
+
+  private void connect(Tls receivers) throws Exception {
     try (ServerSocketChannel listener = ServerSocketChannel.open()) {
       listener.bind(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0));
-      receiver = new TlsWire(SocketChannel.open(listener.getLocalAddress()), tls.engine(true));
+      receiver =
+          new TlsWire(SocketChannel.open(listener.getLocalAddress()), receivers.engine(true));
       senderEngine = tls.engine(false);
       sender = new TlsWire(listener.accept(), senderEngine);
     }
@@ -51,7 +67,8 @@ class TlsWireTest {
   }
 
   @Test
-  void bytesSurviveFullSocketsAnySizesAndChangesOfKeys() throws IOException {
+  void bytesSurviveFullSocketsAnySizesAndChangesOfKeys() throws Exception {
+    connect();
     sender.socket().configureBlocking(false);
     sender.socket().setOption(StandardSocketOptions.SO_SNDBUF, 64 << 10);
     sender.socket().setOption(StandardSocketOptions.TCP_NODELAY, true);
@@ -88,8 +105,30 @@ class TlsWireTest {
     assertThat(sender.readFully(1)).containsExactly(7);
   }
 
+  @ParameterizedTest
+  @CsvSource({"100, has expired", "-100, is not valid yet"})
+  void aPeersCertificateOutsideItsDatesIsRefusedAsSuch(int daysAhead, String reason)
+      throws Exception {
+    X509Certificate authority;
+    try (var file = Files.newInputStream(Certificates.OURS.folder().resolve("ca.crt"))) {
+      authority =
+          (X509Certificate) CertificateFactory.getInstance("X.509").generateCertificate(file);
+    }
+    var onThatDay = new PKIXBuilderParameters(Set.of(new TrustAnchor(authority, null)), null);
+    onThatDay.setDate(Date.from(Instant.now().plus(Duration.ofDays(daysAhead))));
+    onThatDay.setRevocationEnabled(false);
+    TrustManagerFactory trust = TrustManagerFactory.getInstance("PKIX");
+    trust.init(new CertPathTrustManagerParameters(onThatDay));
+    SSLContext context = SSLContext.getInstance("TLS");
+    context.init(null, trust.getTrustManagers(), null);
+
+    assertThatThrownBy(() -> connect(new Tls(context)))
+        .satisfies(e -> assertThat(Tls.refusal("ps:0", null, e)).hasMessageContaining(reason));
+  }
+
   @Test
-  void theSocketCarriesNoPlainText() throws IOException {
+  void theSocketCarriesNoPlainText() throws Exception {
+    connect();
     sender.write(ByteBuffer.wrap("gradient".repeat(100).getBytes(ISO_8859_1)));
     sender.close();
     String seen =
@@ -98,7 +137,8 @@ class TlsWireTest {
   }
 
   @Test
-  void aRecordThatTheSenderDidNotSealBreaksTheWire() throws IOException {
+  void aRecordThatTheSenderDidNotSealBreaksTheWire() throws Exception {
+    connect();
     sender.socket().write(ByteBuffer.allocate(45).put(new byte[] {23, 3, 3, 0, 40}).clear());
     assertThatThrownBy(() -> receiver.readFully(1)).isInstanceOf(SSLException.class);
   }
