@@ -12,8 +12,7 @@ import java.nio.LongBuffer;
 public record FitRecord(
     FitIdentity identity, long steps, long examples, Progress progress, Stage stage)
     implements Serializable {
-  /** The length of {@link #toTensor}. */
-  public static final int FIELDS = FitIdentity.FIELDS + Progress.FIELDS + 1;
+  private static final int FIELDS = FitIdentity.FIELDS + Progress.FIELDS + 1;
 
   public enum Stage {
     OPEN,
@@ -24,6 +23,11 @@ public record FitRecord(
 
   static FitRecord begin(FitIdentity identity) {
     return new FitRecord(identity, 0, 0, Progress.START, Stage.OPEN);
+  }
+
+  /** Zeros of the type and shape that {@link #toTensor} gives. */
+  public static Tensor blankTensor() {
+    return Tensor.of(new long[FIELDS]);
   }
 
   /** The inverse of {@link #toTensor}. */

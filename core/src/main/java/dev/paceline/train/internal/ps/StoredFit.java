@@ -11,7 +11,7 @@ record StoredFit(String sequence, Variable record, Variable steps, Variable exam
   static StoredFit declare(Strategy strategy, String sequence) {
     return new StoredFit(
         sequence,
-        strategy.variable(sequence + "/record", Tensor.of(new long[FitRecord.FIELDS])),
+        strategy.variable(sequence + "/record", FitRecord.blankTensor()),
         strategy.variable(sequence + "/steps", Tensor.scalar(0L)),
         strategy.variable(sequence + "/examples", Tensor.scalar(0L)));
   }
