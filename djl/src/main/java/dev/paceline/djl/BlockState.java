@@ -1,6 +1,5 @@
 package dev.paceline.djl;
 
-import ai.djl.nn.Parameter;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.TensorMemory;
 import dev.paceline.train.StateUpdate;
@@ -12,7 +11,7 @@ import java.util.TreeMap;
 import java.util.function.BiConsumer;
 
 /**
- * Turns what a block does to its state in place into {@link StateUpdate}s.
+ * Turns what a network does to its state in place into {@link StateUpdate}s.
  *
  * <p>A running statistic becomes {@code keep * before + addend}, but DJL does not tell a layer's
  * momentum, nor how often a block calls that layer. So {@code keep} is measured, by one pass that
@@ -27,15 +26,13 @@ final class BlockState {
   BlockState(Map<String, Weight> weights) {
     weights.forEach(
         (name, weight) -> {
-          // The other types are layers' weights that were frozen in DJL, and never change.
-          boolean mayChange = isStatistic(weight) || weight.type() == Parameter.Type.OTHER;
-          if (!weight.isLearnable() && mayChange) {
+          if (weight.role() != Weight.Role.PARAMETER && weight.role() != Weight.Role.CONSTANT) {
             mutable.put(name, weight);
           }
         });
   }
 
-  /** Measures each statistic's {@code keep} from one forward pass in training mode. */
+  /** Measures each statistic's {@code keep} from one training pass, which the weights enter. */
   void calibrate(Runnable forward) {
     try (var _ = snapshot()) {
       forEachStatistic(
@@ -44,6 +41,7 @@ final class BlockState {
             write(weight, Tensor.full(value.dtype(), value.shape(), HUGE));
           });
       forward.run();
+      mutable.values().forEach(Weight::readBack);
       forEachStatistic(
           (name, weight) -> {
             double keep = weight.liveValue().toDoubleArray()[0] / HUGE;
@@ -65,6 +63,7 @@ final class BlockState {
     Map<String, StateUpdate> changes() {
       Map<String, StateUpdate> changes = new TreeMap<>();
       for (Saved state : saved) {
+        state.weight().readBack();
         if (!state.before().equals(state.weight().liveValue())) {
           double keep = keeps.getOrDefault(state.name(), 0.0);
           changes.put(state.name(), change(state.weight(), state.before(), keep));
@@ -84,11 +83,14 @@ final class BlockState {
   }
 
   private static StateUpdate change(Weight weight, Tensor before, double keep) {
+    if (weight.role() == Weight.Role.COUNTER) {
+      return StateUpdate.add(weight.liveValue().sub(before));
+    }
     if (keep == 0) {
       return StateUpdate.replace(weight.copyOfValue());
     }
     // Rounding can leave a variance's addend just below zero.
-    double floor = weight.type() == Parameter.Type.RUNNING_VAR ? 0 : Double.NEGATIVE_INFINITY;
+    double floor = weight.role() == Weight.Role.RUNNING_VARIANCE ? 0 : Double.NEGATIVE_INFINITY;
     double[] old = before.toDoubleArray();
     double[] addend = weight.liveValue().toDoubleArray();
     for (int i = 0; i < addend.length; i++) {
@@ -107,8 +109,8 @@ final class BlockState {
   }
 
   private static boolean isStatistic(Weight weight) {
-    return weight.type() == Parameter.Type.RUNNING_MEAN
-        || weight.type() == Parameter.Type.RUNNING_VAR;
+    return weight.role() == Weight.Role.RUNNING_MEAN
+        || weight.role() == Weight.Role.RUNNING_VARIANCE;
   }
 
   private static void write(Weight weight, Tensor value) {

@@ -16,12 +16,13 @@ import dev.paceline.train.internal.EngineModel;
 import dev.paceline.train.internal.Pass;
 import dev.paceline.train.internal.Replica;
 import java.io.Serializable;
+import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
 /**
- * A DJL block and loss as a {@link dev.paceline.train.Model}.
+ * A DJL block or a TorchScript module, and a loss, as a {@link dev.paceline.train.Model}.
  *
  * {@snippet :
  * Model model = DjlModel.of(Shop::network, Loss::softmaxCrossEntropyLoss);
@@ -44,30 +45,62 @@ public final class DjlModel implements EngineModel {
     OfflineSwitches.setProperties();
   }
 
-  private final Factory<? extends Block> block;
+  private final Network.Blueprint network;
   private final Factory<? extends Loss> loss;
   private final Signature signature;
+  private final Placement placement;
 
   private DjlModel(
-      Factory<? extends Block> block, Factory<? extends Loss> loss, Signature signature) {
-    this.block = block;
+      Network.Blueprint network,
+      Factory<? extends Loss> loss,
+      Signature signature,
+      Placement placement) {
+    this.network = network;
+    this.placement = placement;
     this.loss = loss;
     this.signature = signature;
   }
 
   /** Returns a model of a block and a loss that, like DJL's own, is a mean over the examples. */
   public static DjlModel of(Factory<? extends Block> block, Factory<? extends Loss> loss) {
-    return new DjlModel(block, loss, Signature.DEFAULT);
+    return new DjlModel(
+        new BlockNetwork.Blocks(block), loss, Signature.DEFAULT, new Placement.Cpu());
+  }
+
+  /**
+   * Returns a model of a module that {@code torch.jit.script(module).save(file)} wrote. The file is
+   * read now and travels with the model. Training starts from its parameters and buffers, which
+   * keep their names. If {@code forward} has several arguments, the inputs default to their names.
+   *
+   * @throws InvalidArgumentException with the reason, if the module could not be trained faithfully
+   */
+  public static DjlModel torchScript(Path file, Factory<? extends Loss> loss) {
+    ScriptFile script = ScriptFile.read(file);
+    List<String> inputs = script.arguments().size() > 1 ? script.arguments() : List.of();
+    return new DjlModel(script, loss, Signature.DEFAULT.withInputs(inputs), new Placement.Cpu());
+  }
+
+  /**
+   * Sets where passes are computed: {@code cpu}, the default, {@code gpu} or {@code gpu:N}. Each
+   * process that trains, evaluates or predicts must have that device.
+   */
+  public DjlModel device(String name) {
+    return on(Placement.parse(name));
+  }
+
+  /** Returns the arguments that a TorchScript module's {@code forward} needs; none for a block. */
+  public List<String> argumentNames() {
+    return network instanceof ScriptFile script ? script.arguments() : List.of();
   }
 
   /** Names the batch's tensors that the block takes, in order. */
   public DjlModel inputs(String... names) {
-    return new DjlModel(block, loss, signature.withInputs(List.of(names)));
+    return with(signature.withInputs(List.of(names)));
   }
 
   /** Names the batch's tensors that the loss takes as labels, in order. They may be inputs too. */
   public DjlModel labels(String... names) {
-    return new DjlModel(block, loss, signature.withLabels(List.of(names)));
+    return with(signature.withLabels(List.of(names)));
   }
 
   /**
@@ -75,22 +108,18 @@ public final class DjlModel implements EngineModel {
    * output0}, {@code output1} and so on.
    */
   public DjlModel outputs(String... names) {
-    return new DjlModel(block, loss, signature.withOutputs(List.of(names)));
+    return with(signature.withOutputs(List.of(names)));
   }
 
   /** Gives the shape of one example for each input, so that weights can be made without data. */
   public DjlModel inputShapes(Shape... shapes) {
-    return new DjlModel(block, loss, signature.withShapes(List.of(shapes)));
+    return with(signature.withShapes(List.of(shapes)));
   }
 
   @Override
   public Weights initialWeights(long seed) {
-    Torch.load();
-    Block first = block.create();
-    if (first.equals(block.create())) {
-      throw new InvalidArgumentException("the block's factory must make a new block on each call");
-    }
-    try (DjlReplica replica = new DjlReplica(block, loss, signature, seed)) {
+    // On the CPU, so that a chief needs no GPU.
+    try (DjlReplica replica = new DjlReplica(network, loss, signature, new Placement.Cpu(), seed)) {
       return replica.weights();
     }
   }
@@ -127,18 +156,26 @@ public final class DjlModel implements EngineModel {
   /** For Paceline's own use. */
   @Override
   public boolean knowsInputShapes() {
-    return !signature.shapes().isEmpty();
+    return !network.needsShapes() || !signature.shapes().isEmpty();
   }
 
   /** For Paceline's own use. */
   @Override
   public DjlModel shapedBy(Map<String, Shape> exampleShapes) {
-    return knowsInputShapes() ? this : new DjlModel(block, loss, signature.shapedBy(exampleShapes));
+    return knowsInputShapes() ? this : with(signature.shapedBy(exampleShapes));
   }
 
   /** For Paceline's own use. */
   @Override
   public Replica newReplica() {
-    return new DjlReplica(block, loss, signature, 0);
+    return new DjlReplica(network, loss, signature, placement, 0);
+  }
+
+  DjlModel on(Placement where) {
+    return new DjlModel(network, loss, signature, where);
+  }
+
+  private DjlModel with(Signature changed) {
+    return new DjlModel(network, loss, changed, placement);
   }
 }

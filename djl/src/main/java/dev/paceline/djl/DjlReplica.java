@@ -3,10 +3,6 @@ package dev.paceline.djl;
 import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
-import ai.djl.ndarray.types.DataType;
-import ai.djl.nn.Block;
-import ai.djl.nn.Parameter;
-import ai.djl.training.ParameterStore;
 import ai.djl.training.loss.Loss;
 import dev.paceline.data.Batch;
 import dev.paceline.error.FailedPreconditionException;
@@ -23,7 +19,6 @@ import dev.paceline.train.internal.Replica;
 import java.lang.foreign.MemorySegment;
 import java.lang.ref.Cleaner;
 import java.util.Collections;
-import java.util.IdentityHashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -33,15 +28,16 @@ import java.util.function.Function;
 import java.util.function.Supplier;
 
 /**
- * One instance of a block. Its methods exclude each other, so that closing it under a cancelled
+ * One instance of a network. Its methods exclude each other, so that closing it under a cancelled
  * step cannot free memory that native code is using.
  */
 final class DjlReplica implements Replica {
   private final Signature signature;
   private final NDManager manager;
   private final Cleaner.Cleanable release;
-  private final Block block;
-  private final Map<String, Weight> weights = new TreeMap<>();
+  private final Placement placement;
+  private final Network network;
+  private final Map<String, Weight> weights;
   private final BlockState state;
   private final Objective objective;
   private final Staging inputStaging = new Staging();
@@ -51,21 +47,17 @@ final class DjlReplica implements Replica {
   private boolean drawsRandomNumbers;
 
   DjlReplica(
-      DjlModel.Factory<? extends Block> blocks,
+      Network.Blueprint blueprint,
       DjlModel.Factory<? extends Loss> losses,
       Signature signature,
+      Placement placement,
       long seed) {
     this.signature = signature;
-    this.manager = Torch.newManager();
+    this.placement = placement;
+    this.manager = placement.newManager();
     this.release = Torch.CLEANER.register(this, manager::close);
-    this.block = Torch.seeded(seed, () -> initialized(blocks.create(), manager, signature));
-    // A layer that is used twice is listed twice. Its first name stands for it.
-    Set<Parameter> seen = Collections.newSetFromMap(new IdentityHashMap<>());
-    for (var named : block.getParameters()) {
-      if (seen.add(named.getValue())) {
-        weights.put(named.getKey(), new Weight(named.getValue()));
-      }
-    }
+    this.network = Torch.seeded(seed, () -> blueprint.build(manager, signature));
+    this.weights = network.weights();
     this.state = new BlockState(weights);
     this.objective = new Objective(losses.create(), signature);
   }
@@ -101,7 +93,7 @@ final class DjlReplica implements Replica {
         false,
         scope -> {
           enter(scope, Set.of());
-          NDList arrays = block.forward(store(scope), inputs(scope, batch), false);
+          NDList arrays = network.predict(scope, inputs(scope, batch));
           List<String> names = signature.outputNames(arrays.size());
           Map<String, Tensor> outputs = new LinkedHashMap<>();
           for (int i = 0; i < names.size(); i++) {
@@ -142,19 +134,23 @@ final class DjlReplica implements Replica {
   /** Learns from one throwaway pass what DJL does not tell about a block. */
   private void calibrate(NDManager parent, Batch batch) {
     try (NDManager scope = parent.newSubManager()) {
-      enter(scope, Set.of());
-      Runnable forward = () -> forward(scope, batch, objective.labels(scope, batch));
+      Runnable forward =
+          () -> {
+            enter(scope, Set.of());
+            forward(scope, batch, objective.labels(scope, batch));
+          };
       drawsRandomNumbers = Torch.drawsRandomNumbers(scope, () -> state.calibrate(forward));
     }
     calibrated = true;
   }
 
   private void enter(NDManager scope, Set<String> trainable) {
-    weights.forEach((name, weight) -> weight.enter(scope, trainable.contains(name)));
+    network.begin(scope);
+    weights.forEach((name, weight) -> weight.enter(scope, placement, trainable.contains(name)));
   }
 
   private NDList forward(NDManager scope, Batch batch, NDList labels) {
-    return block.forward(store(scope), inputs(scope, batch), labels, null);
+    return network.train(scope, inputs(scope, batch), labels);
   }
 
   private NDList inputs(NDManager scope, Batch batch) {
@@ -169,10 +165,10 @@ final class DjlReplica implements Replica {
     try (NDManager scope = manager.newSubManager()) {
       return Torch.recording(gradients, () -> work.apply(scope));
     } catch (EngineException | IllegalArgumentException e) {
+      String sized =
+          signature.shapes().isEmpty() ? "" : ", sized for examples of " + signature.shapes() + ",";
       throw new InvalidArgumentException(
-          "the block, sized for examples of %s, cannot run %s: %s"
-              .formatted(signature.shapes(), batch, Torch.summary(e)),
-          e);
+          "the network%s cannot run %s: %s".formatted(sized, batch, Torch.summary(e)), e);
     }
   }
 
@@ -189,23 +185,8 @@ final class DjlReplica implements Replica {
     Map<String, Tensor> others = new TreeMap<>();
     weights.forEach(
         (name, weight) ->
-            (weight.isLearnable() ? parameters : others).put(name, value.apply(weight)));
+            (weight.role() == Weight.Role.PARAMETER ? parameters : others)
+                .put(name, value.apply(weight)));
     return new Weights(parameters, others);
-  }
-
-  private static ParameterStore store(NDManager scope) {
-    return new ParameterStore(scope, false);
-  }
-
-  private static Block initialized(Block block, NDManager manager, Signature signature) {
-    try {
-      block.initialize(manager, DataType.FLOAT32, signature.batchShapes());
-      return block;
-    } catch (EngineException | IllegalArgumentException | IndexOutOfBoundsException e) {
-      throw new InvalidArgumentException(
-          "the block cannot take examples of %s: %s"
-              .formatted(signature.shapes(), Torch.summary(e)),
-          e);
-    }
   }
 }

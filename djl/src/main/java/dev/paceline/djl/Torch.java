@@ -4,16 +4,23 @@ import ai.djl.Device;
 import ai.djl.engine.Engine;
 import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.pytorch.engine.PtEngine;
 import ai.djl.pytorch.engine.PtNDArray;
+import ai.djl.pytorch.engine.PtNDManager;
+import ai.djl.pytorch.engine.PtSymbolBlock;
+import ai.djl.pytorch.jni.IValueUtils;
 import ai.djl.pytorch.jni.JniUtils;
 import ai.djl.util.RandomUtils;
 import ai.djl.util.Utils;
 import dev.paceline.error.FailedPreconditionException;
+import java.io.IOException;
+import java.io.InputStream;
 import java.lang.ref.Cleaner;
 import java.util.Arrays;
+import java.util.List;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -60,6 +67,37 @@ final class Torch {
     JniUtils.backward((PtNDArray) root, (PtNDArray) coefficients, false, false);
   }
 
+  static void zeroGradient(NDArray array) {
+    JniUtils.zeroGrad((PtNDArray) array);
+  }
+
+  /** Asks libtorch, where {@link NDArray#hasGradient} remembers an earlier answer. */
+  static boolean requiresGradient(NDArray array) {
+    return JniUtils.requiresGrad((PtNDArray) array);
+  }
+
+  /** Loads a TorchScript module onto the manager's device, wherever it was saved from. */
+  static PtSymbolBlock loadModule(NDManager manager, InputStream archive) throws IOException {
+    return JniUtils.loadModule((PtNDManager) manager, archive, true, false);
+  }
+
+  /** Returns new, named handles on the tensors that a module declares as parameters. */
+  static NDList tensorsOf(PtSymbolBlock module, NDManager scope) {
+    return JniUtils.moduleGetParams(module, (PtNDManager) scope);
+  }
+
+  /** Calls a module's {@code forward}. DJL's own way trains in the mode that it was saved in. */
+  static NDList run(PtSymbolBlock module, NDList inputs, boolean training) {
+    if (training) {
+      JniUtils.enableTrainingMode(module);
+    } else {
+      JniUtils.enableInferenceMode(module);
+    }
+    // The optimizer rewrites a graph after its first runs, so a step that ran again could differ.
+    JniUtils.setGraphExecutorOptimize(false);
+    return IValueUtils.forward(module, inputs, training);
+  }
+
   /** Runs work with the random generator seeded and to itself. */
   static <T> T seeded(long seed, Supplier<T> work) {
     synchronized (GENERATOR) {
@@ -81,9 +119,15 @@ final class Torch {
     return !Arrays.equals(untouched, afterWork);
   }
 
-  /** Returns an engine error's first line; the rest is a native stack trace. */
+  /** Returns the line of an engine error that gives the cause; the rest are stack traces. */
   static String summary(Throwable error) {
-    return String.valueOf(error.getMessage()).lines().findFirst().orElse(error.toString());
+    List<String> lines =
+        String.valueOf(error.getMessage()).lines().filter(line -> !line.isBlank()).toList();
+    // TorchScript puts the cause last, as Python does.
+    return lines.reversed().stream()
+        .filter(line -> line.matches("[\\w.]*(Error|Exception): .*"))
+        .findFirst()
+        .orElse(lines.isEmpty() ? error.toString() : lines.getFirst());
   }
 
   private static float[] draw(NDManager scope) {

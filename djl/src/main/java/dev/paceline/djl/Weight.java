@@ -2,9 +2,7 @@ package dev.paceline.djl;
 
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
-import ai.djl.ndarray.types.DataType;
-import ai.djl.ndarray.types.Shape;
-import ai.djl.nn.Parameter;
+import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
@@ -12,41 +10,45 @@ import java.lang.ref.Cleaner;
 import java.nio.ByteBuffer;
 import org.jspecify.annotations.Nullable;
 
-/**
- * One of a block's parameters, moved into memory that Java owns.
- *
- * <p>Each pass sees that memory through a new array. A new array has no gradient yet, so libtorch
- * adopts the one it computes, with nothing to zero or add to; and whatever a block derives from it
- * ends with the pass.
- */
+/** One of a network's tensors, moved into memory that Java owns. */
 final class Weight {
-  private final Parameter parameter;
-  private final boolean learnable;
-  private final Shape shape;
-  private final DataType dataType;
+  /** How training changes a weight. All but parameters are state. */
+  enum Role {
+    PARAMETER,
+    /** Frozen in DJL or PyTorch. */
+    CONSTANT,
+    RUNNING_MEAN,
+    RUNNING_VARIANCE,
+    COUNTER,
+    OTHER_STATE
+  }
+
+  /** Where the network looks for a weight. */
+  interface Slot {
+    NDArray array();
+
+    /** Sets the value for one pass, whose gradient starts from zero. */
+    void fill(NDManager scope, ByteBuffer value, boolean needsGradient);
+  }
+
+  private final Role role;
+  private final Slot slot;
   private final MemorySegment memory;
   private final Tensor value;
   private Cleaner.@Nullable Cleanable loan;
 
-  Weight(Parameter parameter) {
-    NDArray initial = parameter.getArray();
+  Weight(Role role, Slot slot) {
+    NDArray initial = slot.array();
     MemorySegment bytes = MemorySegment.ofBuffer(initial.toByteBuffer(true));
-    this.parameter = parameter;
-    this.learnable = parameter.requiresGradient();
-    this.shape = initial.getShape();
-    this.dataType = initial.getDataType();
+    this.role = role;
+    this.slot = slot;
     this.memory = TensorMemory.allocateNative(bytes.byteSize()).copyFrom(bytes);
-    this.value = TensorMemory.wrap(Staging.dtype(dataType), Staging.shape(initial), memory);
+    this.value =
+        TensorMemory.wrap(Staging.dtype(initial.getDataType()), Staging.shape(initial), memory);
   }
 
-  /** Whether this is a parameter in Paceline's sense, rather than state. */
-  boolean isLearnable() {
-    return learnable;
-  }
-
-  Parameter.Type type() {
-    Parameter.Type type = parameter.getType();
-    return type == null ? Parameter.Type.OTHER : type;
+  Role role() {
+    return role;
   }
 
   MemorySegment memory() {
@@ -63,19 +65,29 @@ final class Weight {
     return TensorMemory.wrap(value.dtype(), value.shape(), copy);
   }
 
-  /** Gives the block this weight for one pass. */
-  void enter(NDManager scope, boolean needsGradient) {
-    NDArray array = scope.create(Staging.view(memory), shape, dataType);
-    if (needsGradient) {
-      if (loan != null) {
-        loan.clean();
-      }
-      array.setRequiresGradient(true);
+  /** Gives the network this weight for one pass. */
+  void enter(NDManager scope, Placement placement, boolean needsGradient) {
+    if (needsGradient && loan != null) {
+      loan.clean();
     }
-    // A parameter takes a new array only when it has neither an array nor a shape.
-    parameter.close();
-    parameter.setShape(null);
-    parameter.setArray(array);
+    slot.fill(scope, placement.offer(memory), needsGradient);
+  }
+
+  /** Takes over what a pass left in the slot, which may be on a GPU or a tensor of its own. */
+  void readBack() {
+    NDArray array = slot.array();
+    if (!Staging.shape(array).equals(value.shape())
+        || Staging.dtype(array.getDataType()) != value.dtype()) {
+      throw new InvalidArgumentException(
+          "state must keep its type and shape, but a pass made %s %s of %s, which was %s %s"
+              .formatted(
+                  array.getDataType(),
+                  Staging.shape(array),
+                  array.getName(),
+                  value.dtype(),
+                  value.shape()));
+    }
+    memory.copyFrom(MemorySegment.ofBuffer(array.toByteBuffer(true)));
   }
 
   /**
@@ -84,7 +96,7 @@ final class Weight {
    */
   Tensor lendGradient() {
     NDManager owner = Torch.newManager();
-    NDArray gradient = parameter.getArray().getGradient();
+    NDArray gradient = slot.array().getGradient();
     gradient.attach(owner);
     ByteBuffer view = gradient.toByteBuffer(true);
     loan = Torch.CLEANER.register(view, owner::close);

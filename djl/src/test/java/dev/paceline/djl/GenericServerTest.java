@@ -2,10 +2,14 @@ package dev.paceline.djl;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import ai.djl.training.loss.Loss;
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.TfConfig;
+import dev.paceline.data.Dataset;
+import dev.paceline.optim.Optimizer;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.remote.RemoteSupplier;
+import dev.paceline.train.Trainer;
 import java.io.BufferedReader;
 import java.io.File;
 import java.io.IOException;
@@ -19,6 +23,8 @@ import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import javax.tools.ToolProvider;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -46,28 +52,51 @@ class GenericServerTest {
       }
       """;
 
-  @TempDir Path folder;
+  @TempDir static Path folder;
+  private static Process server;
+  private static ClusterResolver cluster;
+
+  @BeforeAll
+  static void start() throws IOException {
+    server = startServer();
+    BufferedReader output = server.inputReader();
+    assertThat(output.readLine()).as("DJL on the server's class path").isEqualTo("null");
+    cluster =
+        TfConfig.parse(
+            "{\"cluster\": {\"worker\": [\"%s\"], \"ps\": [\"%s\"]}}"
+                .formatted(output.readLine(), output.readLine()));
+  }
+
+  @AfterAll
+  static void stop() throws InterruptedException {
+    server.destroyForcibly().waitFor();
+  }
 
   @Test
   void twoRunsInTurnUseTheEngineAndTheSecondRunsEditedCode() throws Exception {
-    Process server = startServer();
-    try (BufferedReader output = server.inputReader()) {
-      assertThat(output.readLine()).as("DJL on the server's class path").isEqualTo("null");
-      ClusterResolver cluster =
-          TfConfig.parse(
-              "{\"cluster\": {\"worker\": [\"%s\"], \"ps\": [\"%s\"]}}"
-                  .formatted(output.readLine(), output.readLine()));
+    assertThat(gradientAtThree("x.mul(x)"))
+        .isEqualTo(List.of(6f, "paceline-permanent", "paceline-session"));
+    assertThat(gradientAtThree("x.mul(x).mul(x)"))
+        .isEqualTo(List.of(27f, "paceline-permanent", "paceline-session"));
+  }
 
-      assertThat(gradientAtThree(cluster, "x.mul(x)"))
-          .isEqualTo(List.of(6f, "paceline-permanent", "paceline-session"));
-      assertThat(gradientAtThree(cluster, "x.mul(x).mul(x)"))
-          .isEqualTo(List.of(27f, "paceline-permanent", "paceline-session"));
-    } finally {
-      server.destroyForcibly().waitFor();
+  @Test
+  void aTorchScriptModuleTrainsWhereItsFileCannotBeSeen() throws IOException {
+    Path file = Files.copy(Scripts.file("dropout"), folder.resolve("module.pt"));
+    DjlModel model = DjlModel.torchScript(file, Loss::softmaxCrossEntropyLoss);
+    Files.delete(file);
+    Dataset data = Dataset.of(Scripts.BATCH).batch(3);
+    try (var strategy = ParameterServerStrategy.connect(cluster)) {
+      Trainer trainer = Trainer.of(model, strategy).optimizer(Optimizer.adam(0.03));
+      double before = trainer.evaluate(data).loss();
+      trainer.fit(data, 20);
+
+      assertThat(trainer.evaluate(data).loss()).isLessThan(before);
+      assertThat(trainer.weights().get("body.1.num_batches_tracked").longValue()).isEqualTo(40);
     }
   }
 
-  private Object gradientAtThree(ClusterResolver cluster, String expression) throws Exception {
+  private Object gradientAtThree(String expression) throws Exception {
     Path classes =
         compile(
             "Job",
@@ -100,7 +129,7 @@ class GenericServerTest {
     }
   }
 
-  private Process startServer() throws IOException {
+  private static Process startServer() throws IOException {
     String coreAlone =
         Stream.of(CLASS_PATH.split(File.pathSeparator, -1))
             .filter(entry -> !entry.isEmpty() && !NOT_CORE.matcher(entry).find())
@@ -119,7 +148,7 @@ class GenericServerTest {
     return builder.start();
   }
 
-  private Path compile(String name, String source) throws IOException {
+  private static Path compile(String name, String source) throws IOException {
     Path classes = Files.createTempDirectory(folder, name);
     Path file = Files.writeString(classes.resolve(name + ".java"), source);
     int status =

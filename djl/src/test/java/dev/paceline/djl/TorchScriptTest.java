@@ -1,0 +1,184 @@
+package dev.paceline.djl;
+
+import static dev.paceline.djl.Scripts.BATCH;
+import static dev.paceline.djl.Scripts.recorded;
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.util.Objects.requireNonNull;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.within;
+
+import ai.djl.training.loss.Loss;
+import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.data.Batch;
+import dev.paceline.data.Dataset;
+import dev.paceline.error.DataLossException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.optim.ParameterGroups;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.train.StateUpdate;
+import dev.paceline.train.StepContext;
+import dev.paceline.train.Trainer;
+import dev.paceline.train.Weights;
+import dev.paceline.train.internal.Pass;
+import dev.paceline.train.internal.Replica;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+class TorchScriptTest {
+  @Test
+  void everyPassGivesPyTorchsOutputsGradientsAndBuffers() {
+    DjlModel model = Scripts.model("shop");
+    Weights weights = model.initialWeights(0);
+    assertThat(weights.state())
+        .containsOnlyKeys(
+            "body.1.running_mean", "body.1.running_var", "body.1.num_batches_tracked");
+    try (Replica replica = model.newReplica()) {
+      for (int again = 0; again < 3; again++) {
+        Pass pass = train(replica, weights, BATCH, 0);
+
+        assertThat(pass.loss().sum()).isCloseTo(recorded("loss").doubleValue(), within(1e-5));
+        assertThat(pass.gradients()).hasSize(7);
+        pass.gradients().forEach((name, value) -> assertClose(value, "gradient/" + name));
+        assertThat(pass.state()).hasSize(3);
+        pass.state()
+            .forEach(
+                (name, update) -> assertClose(update.applyTo(weights.get(name)), "after/" + name));
+        assertClose(requireNonNull(replica.predict(BATCH).get("output")), "output");
+      }
+    }
+  }
+
+  @Test
+  void statisticsAreAveragedAndBatchesCountedSoThatConcurrentStepsAllCount() {
+    DjlModel model = Scripts.model("shop");
+    try (Replica replica = model.newReplica()) {
+      var state = train(replica, model.initialWeights(0), BATCH, 0).state();
+
+      assertThat(requireNonNull(state.get("body.1.running_var")).keep()).isEqualTo(0.75);
+      assertThat(state)
+          .containsEntry("body.1.num_batches_tracked", StateUpdate.add(Tensor.scalar(1L)));
+    }
+  }
+
+  @Test
+  void dropoutFollowsTheStepInTrainingThoughTheModuleWasSavedForInference() {
+    DjlModel model = Scripts.model("dropout");
+    Weights weights = model.initialWeights(0);
+    try (Replica replica = model.newReplica()) {
+      List<Double> losses =
+          LongStream.of(1, 2, 3, 1, 1, 1)
+              .mapToObj(seed -> train(replica, weights, BATCH, seed).loss().sum())
+              .toList();
+
+      assertThat(losses.subList(0, 3)).doesNotHaveDuplicates();
+      assertThat(losses.subList(3, 6)).containsOnly(losses.getFirst());
+      assertThat(replica.predict(BATCH)).isEqualTo(replica.predict(BATCH));
+    }
+  }
+
+  @Test
+  void tiedFrozenUnusedAndReassignedTensorsKeepTheirMeaning() {
+    DjlModel model = Scripts.model("odd");
+    Weights before = model.initialWeights(0);
+    assertThat(before.parameters()).containsOnlyKeys("first.weight", "unused");
+    Tensor x = recorded("counts");
+    try (var strategy = MultiWorkerMirroredStrategy.local()) {
+      Trainer trainer = Trainer.of(model, strategy).optimizer(Optimizer.sgd(0.1));
+      trainer.fit(Dataset.of(Batch.of("x", x).with("y", recorded("label"))).batch(2), 1);
+
+      Weights after = trainer.weights();
+      Tensor tied = after.get("first.weight");
+      assertThat(tied).isNotEqualTo(before.get("first.weight"));
+      assertThat(
+              requireNonNull(model.predict(after, Batch.of("x", x)).get("output")).toFloatArray())
+          .containsExactly(x.matmul(tied.matmul(tied).transpose()).toFloatArray(), within(1e-5f));
+      assertThat(after.get("largest")).isEqualTo(x.max());
+      assertThat(after.get("scale")).isEqualTo(before.get("scale"));
+      assertThat(after.get("unused")).isEqualTo(before.get("unused"));
+    }
+  }
+
+  @Test
+  void frozenLayersStayAndTheRestLearns() {
+    DjlModel model = Scripts.model("shop");
+    Weights before = model.initialWeights(0);
+    try (var strategy = MultiWorkerMirroredStrategy.local()) {
+      Trainer trainer =
+          Trainer.of(model, strategy)
+              .optimizer(ParameterGroups.of(Optimizer.adam(0.05)).freeze("body.*"));
+      trainer.fit(Dataset.of(BATCH).batch(6), 40);
+
+      assertThat(trainer.weights().get("body.0.weight")).isEqualTo(before.get("body.0.weight"));
+      assertThat(trainer.weights().get("body.1.num_batches_tracked").longValue()).isEqualTo(40);
+      assertThat(trainer.evaluate(Dataset.of(BATCH).batch(6)).loss()).isLessThan(0.2);
+    }
+  }
+
+  @Test
+  void aTracedModuleWithoutModesTrains() {
+    assertThat(Scripts.model("traced-linear").initialWeights(0).parameters())
+        .containsOnlyKeys("weight", "bias");
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "traced-dropout, its dropout cannot switch",
+    "traced-norm, its batch_norm cannot switch",
+    "counting, Counting assigns to self.calls",
+    "listed, forward takes parts as List[Tensor]",
+    "frozen, it has no parameters",
+    "state-dict, it holds no TorchScript code",
+    "absent, there is no file"
+  })
+  void aModuleThatCouldNotBeTrainedIsRefusedWithTheReason(String name, String reason) {
+    assertThatThrownBy(() -> Scripts.model(name))
+        .isInstanceOf(PacelineException.class)
+        .hasMessageContainingAll(name + ".pt", reason);
+  }
+
+  @Test
+  void aDamagedFileIsRefused(@TempDir Path folder) throws IOException {
+    byte[] bytes = Files.readAllBytes(Scripts.file("shop"));
+    Path cut = Files.write(folder.resolve("cut.pt"), Arrays.copyOf(bytes, bytes.length / 2));
+    bytes[new String(bytes, ISO_8859_1).indexOf("running_mean")]++;
+    Path changed = Files.write(folder.resolve("changed.pt"), bytes);
+
+    assertThatThrownBy(() -> DjlModel.torchScript(cut, Loss::l2Loss))
+        .hasMessageContaining("cut.pt is not a whole file from torch.jit.save");
+    assertThatThrownBy(() -> DjlModel.torchScript(changed, Loss::l2Loss))
+        .isInstanceOf(DataLossException.class);
+  }
+
+  @Test
+  void aFailureInsideTheModuleIsOneLineWithItsCause() {
+    DjlModel model = Scripts.model("shop");
+
+    assertThatThrownBy(
+            () -> model.predict(model.initialWeights(0), BATCH.with("counts", Tensor.ones(6, 4))))
+        .isInstanceOf(InvalidArgumentException.class)
+        .hasMessageEndingWith("shapes cannot be multiplied (6x6 and 5x8)")
+        .hasMessageNotContaining("\n");
+  }
+
+  private static Pass train(Replica replica, Weights weights, Batch batch, long seed) {
+    var step = new StepContext(seed, weights.parameters().keySet());
+    return replica.train(batch, step, Replica.Reduction.SUM);
+  }
+
+  private static void assertClose(Tensor actual, String name) {
+    assertThat(actual.toDoubleArray())
+        .as(name)
+        .containsExactly(recorded(name).toDoubleArray(), within(1e-5));
+  }
+}
