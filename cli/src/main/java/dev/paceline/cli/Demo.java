@@ -9,6 +9,7 @@ import dev.paceline.launch.internal.Exit;
 import dev.paceline.launch.internal.OutputLine;
 import dev.paceline.launch.internal.Program;
 import java.util.Optional;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /** Runs the example, follows the events that it prints, and kills a worker halfway. */
@@ -28,11 +29,15 @@ final class Demo implements Job.Observer {
   private long restoredStep;
   private boolean hasProgress;
 
-  Demo(Topology topology, Optional<TaskId> victim, DemoView view, boolean verbose) {
+  Demo(
+      Topology topology, Optional<TaskId> victim, DemoView view, boolean verbose, boolean resumes) {
     this.victim = victim;
     this.view = view;
     this.verbose = verbose;
-    this.job = new Job(topology, MAX_RESTARTS, this);
+    // A chief that loses a server before its first save cannot recover, but a new one can resume.
+    Predicate<Exit> isDeath =
+        exit -> topology.isDeath(exit) || (resumes && exit.code() == Exit.PEER_LOST);
+    this.job = new Job(topology, MAX_RESTARTS, this, isDeath);
   }
 
   /** Returns the command's exit code. */

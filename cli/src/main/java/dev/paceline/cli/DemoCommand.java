@@ -97,7 +97,7 @@ final class DemoCommand implements Callable<Integer> {
             Map.of());
     DemoView view = json ? new JsonView(System.out) : TextView.forStandardOutput();
     view.data(folder);
-    return new Demo(topology, victim, view, verbose).run(example);
+    return new Demo(topology, victim, view, verbose, checkpoints != null).run(example);
   }
 
   private Topology topology() {

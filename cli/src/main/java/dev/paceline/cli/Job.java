@@ -19,6 +19,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.BooleanSupplier;
+import java.util.function.Predicate;
 
 /** One run of a program on a cluster of this machine's processes. */
 final class Job {
@@ -37,6 +38,7 @@ final class Job {
 
   private final Topology topology;
   private final Observer observer;
+  private final Predicate<Exit> isDeath;
   private final Ports ports = new Ports();
   private final ClusterSpec cluster;
   private final Supervisor supervisor;
@@ -46,10 +48,16 @@ final class Job {
   private volatile boolean over;
 
   Job(Topology topology, int maxRestarts, Observer observer) {
+    this(topology, maxRestarts, observer, topology::isDeath);
+  }
+
+  /** Restarts the tasks whose exits count as deaths. */
+  Job(Topology topology, int maxRestarts, Observer observer, Predicate<Exit> isDeath) {
+    this.isDeath = isDeath;
     this.topology = topology;
     this.observer = observer;
     this.cluster = ports.assign(topology.tasks());
-    RestartPolicy policy = RestartPolicy.onFailure(maxRestarts).when(topology::isDeath);
+    RestartPolicy policy = RestartPolicy.onFailure(maxRestarts).when(isDeath);
     this.supervisor = new Supervisor(topology.tasks().size(), policy, new Events());
   }
 
@@ -150,7 +158,7 @@ final class Job {
       if (over || interrupted || wasPreempted()) {
         return;
       }
-      if (topology.isDeath(exit)) {
+      if (isDeath.test(exit)) {
         observer.lost(exit, restarting);
       }
       boolean finishedItsPart = exit.code() == 0 && topology.runsProgram(exit.task());

@@ -6,16 +6,19 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import dev.paceline.checkpoint.Checkpoint;
 import dev.paceline.checkpoint.CheckpointManager;
 import dev.paceline.checkpoint.WarmStart;
+import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.UnavailableException;
 import dev.paceline.launch.LocalCluster;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.optim.Schedule;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.strategy.Strategy;
+import dev.paceline.tensor.Tensor;
 import dev.paceline.testing.Regression;
 import dev.paceline.train.FitResult.Ending;
 import java.nio.file.Path;
@@ -267,6 +270,22 @@ class TrainerCheckpointTest {
             assertThat(resumedAt).hasValueGreaterThanOrEqualTo(20);
             assertThat(seen(trainer)).containsOnly(3);
           });
+    }
+  }
+
+  @Test
+  void aLostServerIsReportedIfTheCheckpointLacksOneOfItsVariables() {
+    try (var own = LocalCluster.workers(1).parameterServers(1).start();
+        Strategy strategy = ParameterServerStrategy.connect(own.resolver())) {
+      Trainer trainer = trainer(strategy);
+      trainer.fit(DATA, 1);
+      strategy.variable("later", Tensor.scalar(1f));
+
+      own.restart(TaskId.ps(0));
+
+      assertThatThrownBy(trainer::weights)
+          .isInstanceOf(UnavailableException.class)
+          .hasMessageContaining("ps:0");
     }
   }
 

@@ -98,6 +98,12 @@ public final class Checkpoints implements Saver {
   /** Waits for a lost server, and takes all servers back to the newest checkpoint's step. */
   long recover(UnavailableException loss) {
     Stored stored = newest().orElseThrow(() -> loss);
+    if (!keeper.variables().stream()
+        .map(Keeper.Declared::name)
+        .allMatch(stored.variables()::contains)) {
+      // Variables made since then have no value to go back to. A new run makes them again.
+      throw loss;
+    }
     if (steps(stored.fits()) < floor) {
       throw new DataLossException(
           "a server was lost, and the newest whole checkpoint has %d steps where at least %d were saved; run the program again to resume from it"

@@ -145,23 +145,33 @@ public final class Course implements Role {
   }
 
   private static <R> R recovering(Supplier<R> call, Checkpoints checkpoints) {
-    UnavailableException loss = null;
-    long restored = -1;
-    for (int inPlace = 0; ; inPlace++) {
+    long furthest = -1;
+    int inPlace = 0;
+    while (true) {
       try {
-        if (loss != null) {
-          long step = checkpoints.recover(loss);
-          inPlace = step > restored ? 1 : inPlace;
-          restored = step;
-        }
         return call.get();
-      } catch (UnavailableException e) {
-        if (!isOfAServer(e) || inPlace == MAX_RECOVERIES_IN_PLACE || e == loss) {
-          throw e;
+      } catch (UnavailableException loss) {
+        if (!isOfAServer(loss) || inPlace == MAX_RECOVERIES_IN_PLACE) {
+          throw loss;
         }
-        LOG.warn("Going back to the last checkpoint: {}", e.getMessage());
-        loss = e;
+        long step = recover(loss, checkpoints);
+        inPlace = step > furthest ? 1 : inPlace + 1;
+        furthest = Math.max(furthest, step);
       }
+    }
+  }
+
+  /** Servers often die together, so a restore may lose one too. But each try can wait long. */
+  private static long recover(UnavailableException loss, Checkpoints checkpoints) {
+    LOG.warn("Going back to the last checkpoint: {}", loss.getMessage());
+    try {
+      return checkpoints.recover(loss);
+    } catch (UnavailableException another) {
+      if (another == loss || !isOfAServer(another)) {
+        throw another;
+      }
+      LOG.warn("Trying the restore once more: {}", another.getMessage());
+      return checkpoints.recover(another);
     }
   }
 
