@@ -17,11 +17,13 @@ public final class Bench {
     workloads.put("checkpoint", CheckpointCost::run);
     workloads.put("closures", Closures::run);
     workloads.put("dropped-refs", DroppedRefs::run);
+    workloads.put("ps-embedding", PsEmbedding::run);
     workloads.put("ps-mlp", PsMlp::run);
     workloads.put("read", Read::run);
     workloads.put("remote-op", RemoteOp::run);
     workloads.put("sync-mlp", SyncMlp::run);
     workloads.put("sync-recovery", SyncRecovery::run);
+    workloads.put("table-memory", TableMemory::run);
     return workloads;
   }
 

@@ -5,7 +5,9 @@ import static java.util.Objects.requireNonNull;
 import com.google.protobuf.ByteString;
 import dev.paceline.checkpoint.AppliedSteps;
 import dev.paceline.checkpoint.internal.CutTurn;
+import dev.paceline.checkpoint.internal.Held;
 import dev.paceline.checkpoint.internal.Keeper;
+import dev.paceline.checkpoint.internal.KeyedRows;
 import dev.paceline.checkpoint.internal.LoadPlan;
 import dev.paceline.checkpoint.internal.Slice;
 import dev.paceline.checkpoint.internal.Snapshot;
@@ -18,6 +20,7 @@ import dev.paceline.error.PacelineException;
 import dev.paceline.error.ResourceExhaustedException;
 import dev.paceline.strategy.internal.Cell;
 import dev.paceline.strategy.internal.Replicas;
+import dev.paceline.strategy.internal.table.LocalTable;
 import dev.paceline.transport.internal.Failures;
 import java.io.Serializable;
 import java.net.URI;
@@ -40,6 +43,7 @@ final class MirroredKeeper implements Keeper {
 
   private final MultiWorkerMirroredStrategy strategy;
   private final Map<String, Cell> cells;
+  private final Map<String, LocalTable> tables;
   private final FolderCheck folders;
   private final Snapshot snapshot = new Snapshot();
   private final CutTurn turn = new CutTurn();
@@ -48,9 +52,13 @@ final class MirroredKeeper implements Keeper {
       implements Serializable {}
 
   MirroredKeeper(
-      MultiWorkerMirroredStrategy strategy, Map<String, Cell> cells, FolderCheck folders) {
+      MultiWorkerMirroredStrategy strategy,
+      Map<String, Cell> cells,
+      Map<String, LocalTable> tables,
+      FolderCheck folders) {
     this.strategy = strategy;
     this.cells = cells;
+    this.tables = tables;
     this.folders = folders;
   }
 
@@ -61,8 +69,14 @@ final class MirroredKeeper implements Keeper {
 
   @Override
   public List<Declared> variables() {
-    return slices().stream()
-        .map(slice -> Declared.variable(slice.name(), slice.dtype(), slice.wholeShape()))
+    return held().stream()
+        .map(
+            each ->
+                switch (each) {
+                  case Slice slice ->
+                      Declared.variable(slice.name(), slice.dtype(), slice.wholeShape());
+                  case KeyedRows table -> Declared.table(table.name(), table.width());
+                })
         .toList();
   }
 
@@ -96,7 +110,7 @@ final class MirroredKeeper implements Keeper {
 
   @Override
   public void reserve() {
-    Runnable reservation = snapshot.reservation(slices());
+    Runnable reservation = snapshot.reservation(held());
     Thread.ofPlatform()
         .daemon()
         .name("paceline-checkpoint-memory")
@@ -114,7 +128,7 @@ final class MirroredKeeper implements Keeper {
   public Cut cut() {
     turn.take();
     try {
-      snapshot.take(slices());
+      snapshot.take(held());
     } catch (RuntimeException | Error e) {
       turn.giveBack();
       throw e;
@@ -124,7 +138,7 @@ final class MirroredKeeper implements Keeper {
 
   @Override
   public void load(LoadPlan plan) {
-    plan.loadInto(fixedSlices());
+    plan.loadInto(fixed());
     if (strategy.engineInUse() != null) {
       strategy.elastic().update(() -> plan.loadInto(elasticSlices()));
     } else {
@@ -161,24 +175,25 @@ final class MirroredKeeper implements Keeper {
     return value;
   }
 
-  private List<Slice> slices() {
-    List<Slice> slices = new ArrayList<>(fixedSlices());
+  private List<Held> held() {
+    List<Held> held = fixed();
     for (Slice slice : elasticSlices()) {
-      if (cells.containsKey(slice.name())) {
+      if (cells.containsKey(slice.name()) || tables.containsKey(slice.name())) {
         throw new FailedPreconditionException(
             "a checkpoint cannot tell the strategy's variable '%s' from the elastic group's"
                 .formatted(slice.name()));
       }
-      slices.add(slice);
+      held.add(slice);
     }
-    return slices;
+    return held;
   }
 
-  private List<Slice> fixedSlices() {
-    List<Slice> slices = new ArrayList<>();
+  private List<Held> fixed() {
+    List<Held> held = new ArrayList<>();
     new TreeMap<>(cells)
-        .forEach((name, cell) -> slices.add(Slice.whole(name, cell.dtype(), cell.shape(), cell)));
-    return slices;
+        .forEach((name, cell) -> held.add(Slice.whole(name, cell.dtype(), cell.shape(), cell)));
+    tables.values().forEach(table -> held.add(table.shard()));
+    return held;
   }
 
   private List<Slice> elasticSlices() {

@@ -15,14 +15,18 @@ import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.rendezvous.internal.Discovery;
 import dev.paceline.strategy.Aggregation;
+import dev.paceline.strategy.EmbeddingTable;
 import dev.paceline.strategy.InputContext;
 import dev.paceline.strategy.PerReplica;
 import dev.paceline.strategy.ReduceOp;
 import dev.paceline.strategy.ReplicaFunction;
 import dev.paceline.strategy.Strategy;
+import dev.paceline.strategy.TableSpec;
 import dev.paceline.strategy.Variable;
 import dev.paceline.strategy.internal.Cell;
 import dev.paceline.strategy.internal.Replicas;
+import dev.paceline.strategy.internal.table.AbstractTable;
+import dev.paceline.strategy.internal.table.LocalTable;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Incarnation;
@@ -56,6 +60,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
   private final @Nullable Rendezvous rendezvous;
   private final @Nullable RollCall rollCall;
   private final Map<String, Cell> cells = new HashMap<>();
+  private final Map<String, LocalTable> tables = new HashMap<>();
 
   /** What {@link #close} has to close, newest first: the rendezvous may live in this process. */
   private final Deque<Runnable> cleanUps = new ArrayDeque<>();
@@ -162,12 +167,33 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
     if (cell != null) {
       return new MirroredVariable(name, cell, aggregation);
     }
+    if (tables.containsKey(name)) {
+      throw AbstractTable.nameTaken(name);
+    }
     Tensor initial = group().broadcast(initializer.get(), 0);
     cell = new Cell(initial.dtype(), initial.shape());
     Variable variable = new MirroredVariable(name, cell, aggregation);
     variable.assign(initial);
     cells.put(name, cell);
     return variable;
+  }
+
+  /** Only the {@link #local()} strategy has tables. */
+  @Override
+  public EmbeddingTable table(String name, TableSpec spec) {
+    checkOpen();
+    Replicas.requireOutside("create a table");
+    if (rendezvous != null) {
+      throw new FailedPreconditionException(
+          "table '%s' needs parameter servers, or no cluster at all: each mirrored worker would hold the whole table, and copy it whenever the group changes"
+              .formatted(name));
+    }
+    if (cells.containsKey(name)) {
+      throw AbstractTable.nameTaken(name);
+    }
+    LocalTable table = tables.computeIfAbsent(name, _ -> new LocalTable(name, spec));
+    table.requireSpec(spec);
+    return table;
   }
 
   /**
@@ -222,7 +248,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
     if (keeper == null) {
       folders = new FolderCheck(rendezvous, bounds.job(), task, links.heartbeatTimeout());
       cleanUps.push(folders::close);
-      keeper = new MirroredKeeper(this, cells, folders);
+      keeper = new MirroredKeeper(this, cells, tables, folders);
     }
     return keeper;
   }

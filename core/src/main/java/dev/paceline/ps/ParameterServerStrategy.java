@@ -11,11 +11,13 @@ import dev.paceline.ps.internal.coordinator.Settings;
 import dev.paceline.ps.internal.worker.ClosureRun;
 import dev.paceline.remote.Session;
 import dev.paceline.strategy.Aggregation;
+import dev.paceline.strategy.EmbeddingTable;
 import dev.paceline.strategy.InputContext;
 import dev.paceline.strategy.PerReplica;
 import dev.paceline.strategy.ReduceOp;
 import dev.paceline.strategy.ReplicaFunction;
 import dev.paceline.strategy.Strategy;
+import dev.paceline.strategy.TableSpec;
 import dev.paceline.strategy.Variable;
 import dev.paceline.strategy.internal.Replicas;
 import dev.paceline.strategy.internal.Workers;
@@ -131,6 +133,13 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     return onCoordinator(engine, "create a variable")
         .catalog()
         .variable(name, initializer, aggregation, partitioner);
+  }
+
+  /** Each server holds the keys that hash to it. */
+  @Override
+  public EmbeddingTable table(String name, TableSpec spec) {
+    Replicas.requireOutside("create a table");
+    return onCoordinator(engine, "create a table").catalog().table(name, spec);
   }
 
   /** The replicas of one worker. Workers do not run in step with each other. */

@@ -45,6 +45,14 @@ public interface Strategy extends Checkpointable, AutoCloseable {
     return variable(name, initial, Aggregation.NONE);
   }
 
+  /**
+   * Returns the embedding table of this name, creating an empty one if the job has none yet.
+   *
+   * @throws InvalidArgumentException if it exists with other settings
+   * @throws dev.paceline.error.FailedPreconditionException in a cluster of mirrored workers
+   */
+  EmbeddingTable table(String name, TableSpec spec);
+
   /** The number of replicas that a {@link #run} has, on all the workers that take part in it. */
   int replicaCount();
 

@@ -3,6 +3,7 @@ package dev.paceline.train;
 import dev.paceline.data.Batch;
 import dev.paceline.tensor.Tensor;
 import java.io.Serializable;
+import java.util.List;
 import java.util.Map;
 
 /**
@@ -14,6 +15,14 @@ import java.util.Map;
 public interface Model extends Serializable {
   /** Returns the weights before any training. Equal seeds must give equal weights. */
   Weights initialWeights(long seed);
+
+  /**
+   * The inputs that a trainer or predictor looks up in embedding tables. It adds each to the batch
+   * of {@link #gradients} and {@link #predict}, and takes its gradient by the same name.
+   */
+  default List<Embedding> embeddings() {
+    return List.of();
+  }
 
   /**
    * Runs a batch, never an empty one, in training mode.

@@ -9,6 +9,7 @@ import dev.paceline.train.internal.Columns;
 import dev.paceline.train.internal.EngineModel;
 import dev.paceline.train.internal.Layout;
 import dev.paceline.train.internal.Replica;
+import dev.paceline.train.internal.Tables;
 import java.net.URI;
 import java.nio.file.Path;
 import java.util.ArrayDeque;
@@ -36,9 +37,9 @@ public final class Predictor implements AutoCloseable {
   private boolean closed;
 
   /** A model with weights that are known to fit it. */
-  private record Checked(Model model, Layout layout, Weights weights) {
+  private record Checked(Model model, Layout layout, Weights weights, Tables tables) {
     Replica newReplica() {
-      Replica replica = Replica.of(model, layout);
+      Replica replica = tables.feeding(Replica.of(model, layout));
       replica.load(weights);
       return replica;
     }
@@ -125,6 +126,10 @@ public final class Predictor implements AutoCloseable {
   private Checked check(Map<String, Shape> exampleShapes) {
     Model shaped = model instanceof EngineModel engine ? engine.shapedBy(exampleShapes) : model;
     Layout layout = Layout.of(shaped.initialWeights(0));
-    return new Checked(shaped, layout, layout.select(tensors, origin));
+    return new Checked(
+        shaped,
+        layout,
+        layout.select(tensors, origin),
+        Tables.from(tensors, origin, shaped, layout));
   }
 }

@@ -22,6 +22,7 @@ import dev.paceline.train.internal.FitPlan;
 import dev.paceline.train.internal.Layout;
 import dev.paceline.train.internal.Recipe;
 import dev.paceline.train.internal.Role;
+import dev.paceline.train.internal.Tables;
 import java.net.URI;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -271,6 +272,7 @@ public final class Trainer {
     }
     Started run = start(data);
     Map<String, Optimizer> optimizers = optimizers(groups, run.layout());
+    requireNoTableIsKept(optimizers.keySet());
     var callbacks =
         new FitPlan.Callbacks(
             List.copyOf(stepCallbacks),
@@ -292,7 +294,10 @@ public final class Trainer {
     return data.batchesPerEpoch() == 0 ? plan.finish(List.of()) : start(data).role().evaluate(plan);
   }
 
-  /** Returns a copy of the present weights. */
+  /**
+   * Returns a copy of the present weights. An embedding table appears as a matrix of its rows, and
+   * their keys as {@code name#key}.
+   */
   public Weights weights() {
     return start(null).role().weights();
   }
@@ -357,11 +362,15 @@ public final class Trainer {
         "the model takes its input shapes from the data, but a filter drops every example");
   }
 
-  private static Map<String, Optimizer> optimizers(ParameterGroups groups, Layout layout) {
-    groups.check(layout.parameters().keySet());
+  private Map<String, Optimizer> optimizers(ParameterGroups groups, Layout layout) {
+    Set<String> names = Tables.namesWith(model, layout);
+    names.removeAll(layout.state().keySet());
+    groups.check(names);
     Map<String, Optimizer> optimizers = new HashMap<>();
-    for (String name : layout.parameters().keySet()) {
+    for (String name : names) {
       groups.optimizerFor(name).ifPresent(optimizer -> optimizers.put(name, optimizer));
+    }
+    for (String name : layout.parameters().keySet()) {
       if (optimizers.containsKey(name) && !layout.spec(name).dtype().isFloating()) {
         throw new InvalidArgumentException(
             "'%s' is %s and cannot be trained; freeze it".formatted(name, layout.spec(name)));
@@ -371,6 +380,16 @@ public final class Trainer {
       throw new InvalidArgumentException("nothing to train: the model has no unfrozen parameter");
     }
     return optimizers;
+  }
+
+  private void requireNoTableIsKept(Set<String> trained) {
+    for (Embedding input : model.embeddings()) {
+      if (earlyStopping != null && earlyStopping.keepsBest() && trained.contains(input.table())) {
+        throw new FailedPreconditionException(
+            "early stopping cannot keep a second copy of table '%s' in memory: keep the best checkpoint instead"
+                .formatted(input.table()));
+      }
+    }
   }
 
   private Optional<FitPlan.Validation> validationPlan(Dataset training) {

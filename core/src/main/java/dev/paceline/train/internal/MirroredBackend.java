@@ -27,7 +27,6 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.Set;
 import java.util.function.BiConsumer;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
@@ -43,6 +42,7 @@ final class MirroredBackend implements Backend {
   private final ElasticGroup group;
   private final Layout layout;
   private final Replica replica;
+  private final Tables tables;
   private final Keeper keeper;
   private final Scope scope;
   private final Map<String, ElasticVariable> variables = new HashMap<>();
@@ -59,8 +59,9 @@ final class MirroredBackend implements Backend {
     group = strategy.elastic();
     layout = Layout.of(initial);
     keeper = strategy.keeper();
-    scope = new Scope(group.newScope("trainer"), Set.copyOf(layout.names()));
-    replica = Replica.of(model, layout);
+    scope = new Scope(group.newScope("trainer"), Tables.namesWith(model, layout));
+    tables = Tables.in(strategy, scope.prefix(), model, layout);
+    replica = tables.feeding(Replica.of(model, layout));
     strategy.onClose(replica::close);
     replica.load(initial);
     for (String name : layout.names()) {
@@ -127,7 +128,7 @@ final class MirroredBackend implements Backend {
 
   @Override
   public Weights weights() {
-    return layout.weights(name -> variable(name).read());
+    return tables.addTo(layout.weights(name -> variable(name).read()));
   }
 
   private <R> R evaluate(EvaluationPlan plan, Function<Evaluation, R> onChief) {
@@ -143,6 +144,11 @@ final class MirroredBackend implements Backend {
     return requireNonNull(variables.get(name));
   }
 
+  /** If so this worker is alone, and clips for itself, since the loop sees no table's gradient. */
+  private boolean hasTables() {
+    return !tables.inputs().isEmpty();
+  }
+
   private static LossSum loss(Totals totals) {
     return new LossSum(totals.lossSum(), totals.denominator());
   }
@@ -151,6 +157,7 @@ final class MirroredBackend implements Backend {
     private final FitPlan plan;
     private final Dataset.Reader reader;
     private final StepRunner runner;
+    private final LocalTableUpdates tableUpdates;
 
     /** Called only from inside the group's calls, on whoever is then the chief. */
     private final FitMonitor monitor;
@@ -172,6 +179,7 @@ final class MirroredBackend implements Backend {
       this.plan = plan;
       this.reader = reader;
       this.runner = new StepRunner(replica, layout, plan.recipe());
+      this.tableUpdates = new LocalTableUpdates(tables, plan.recipe());
       this.monitor = new FitMonitor(plan, () -> true);
       this.saver = saver;
       this.sequence = Backend.sequence(scope, plan.ordinal());
@@ -212,6 +220,7 @@ final class MirroredBackend implements Backend {
       try {
         result = loop.run(first, first + count, this::compute);
       } catch (RuntimeException e) {
+        tableUpdates.discard();
         // Only the chief has heard of the steps since, and all workers must go on alike.
         pauseAt(paused);
         throw e;
@@ -243,10 +252,12 @@ final class MirroredBackend implements Backend {
       ElasticLoop loop =
           group
               .loop()
-              .clipByGlobalNorm(recipe.maxNorm())
+              .clipByGlobalNorm(hasTables() ? Double.POSITIVE_INFINITY : recipe.maxNorm())
               .onStep(this::report)
               .describedAs("a fit on %s with step seed %x".formatted(plan.data(), recipe.seed()));
-      recipe.optimizers().forEach((name, optimizer) -> loop.optimize(variable(name), optimizer));
+      recipe.optimizers().entrySet().stream()
+          .filter(each -> !tables.has(each.getKey()))
+          .forEach(each -> loop.optimize(variable(each.getKey()), each.getValue()));
       layout.state().keySet().forEach(name -> loop.average(variable(name)));
       return loop;
     }
@@ -259,6 +270,10 @@ final class MirroredBackend implements Backend {
         return;
       }
       Pass pass = runner.sum(batch, step, share.part());
+      if (hasTables()) {
+        pass = runner.clipped(pass, step);
+        tableUpdates.stage(pass, step);
+      }
       share.addLoss(pass.loss().sum(), pass.loss().denominator(), batch.size());
       pass.gradients().forEach((name, gradient) -> share.addGradient(variable(name), gradient));
       pass.state()
@@ -267,6 +282,7 @@ final class MirroredBackend implements Backend {
     }
 
     private void report(ElasticLoop.Report report, Runnable stop) {
+      tableUpdates.apply();
       Totals since = report.earlier().plus(report.totals());
       FitRecord now = paused.plus(since.steps(), since.examples());
       takeTheLead();

@@ -6,6 +6,7 @@ import dev.paceline.tensor.SparseRows;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.Rows;
 import dev.paceline.tensor.internal.TensorMemory;
+import dev.paceline.train.Embedding;
 import dev.paceline.train.Gradient;
 import dev.paceline.train.Gradients;
 import dev.paceline.train.LossSum;
@@ -57,7 +58,8 @@ final class PlainReplica implements Replica {
   @Override
   public Pass train(Batch batch, StepContext step, Reduction reduction) {
     Gradients result = model.gradients(weights(), batch, step);
-    result.byParameter().keySet().forEach(name -> require(layout.parameters(), "parameter", name));
+    Map<String, Layout.Spec> differentiable = differentiable(batch);
+    result.byParameter().keySet().forEach(name -> require(differentiable, "parameter", name));
     double denominator = result.loss().denominator();
     boolean divide = reduction == Reduction.MEAN && denominator != 0;
     Map<String, Tensor> gradients = new TreeMap<>();
@@ -68,9 +70,12 @@ final class PlainReplica implements Replica {
             throw new InvalidArgumentException(
                 "the model gave no gradient for '" + name + "', which is not frozen");
         case Gradient.Dense(Tensor values) -> {
-          requireFit("gradient", name, values);
+          requireFit("gradient", name, values, differentiable);
           gradients.put(name, divide ? values.div(denominator) : values);
         }
+        case Gradient.Sparse _ when !layout.parameters().containsKey(name) ->
+            throw new InvalidArgumentException(
+                "the gradient of the looked-up input '" + name + "' must be dense");
         case Gradient.Sparse given -> {
           SparseRows rows = addedUp(name, given);
           sparse.put(name, divide ? rows.withValues(rows.values().div(denominator)) : rows);
@@ -79,7 +84,7 @@ final class PlainReplica implements Replica {
     }
     for (var update : result.state().entrySet()) {
       require(layout.state(), "state", update.getKey());
-      requireFit("update", update.getKey(), update.getValue().addend());
+      requireFit("update", update.getKey(), update.getValue().addend(), layout.state());
     }
     return new Pass(result.loss(), gradients, sparse, new TreeMap<>(result.state()));
   }
@@ -126,11 +131,21 @@ final class PlainReplica implements Replica {
     }
   }
 
-  private void requireFit(String what, String name, Tensor value) {
-    if (!Layout.Spec.of(value).equals(layout.spec(name))) {
+  /** The parameters, and the inputs that were looked up. */
+  private Map<String, Layout.Spec> differentiable(Batch batch) {
+    Map<String, Layout.Spec> specs = new TreeMap<>(layout.parameters());
+    for (Embedding each : model.embeddings()) {
+      specs.put(each.input(), Layout.Spec.of(batch.get(each.input())));
+    }
+    return specs;
+  }
+
+  private static void requireFit(
+      String what, String name, Tensor value, Map<String, Layout.Spec> specs) {
+    if (!Layout.Spec.of(value).equals(specs.get(name))) {
       throw new InvalidArgumentException(
           "the %s of '%s' is %s, not %s"
-              .formatted(what, name, Layout.Spec.of(value), layout.spec(name)));
+              .formatted(what, name, Layout.Spec.of(value), specs.get(name)));
     }
   }
 

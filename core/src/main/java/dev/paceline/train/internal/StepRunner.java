@@ -39,7 +39,8 @@ public final class StepRunner {
 
   /**
    * Returns the dense gradients of the loss's sum over one worker's part of a step's batch: zeros
-   * if the part is empty. The caller adds up the parts, divides, clips and checks.
+   * if the part is empty. Only those of tables stay sparse. The caller adds up the parts, divides,
+   * clips and checks.
    */
   public Pass sum(Batch batch, long step, int part) {
     Pass pass =
@@ -50,11 +51,25 @@ public final class StepRunner {
       return pass;
     }
     Map<String, Tensor> dense = new TreeMap<>(pass.gradients());
+    Map<String, SparseRows> ofTables = new TreeMap<>(pass.sparse());
     for (String name : trainable) {
-      dense.computeIfAbsent(name, this::zeros);
+      if (layout.parameters().containsKey(name)) {
+        dense.computeIfAbsent(name, this::zeros);
+        SparseRows rows = ofTables.remove(name);
+        if (rows != null) {
+          accumulate(name, rows);
+        }
+      }
     }
-    pass.sparse().forEach(this::accumulate);
-    return new Pass(pass.loss(), dense, pass.state());
+    return new Pass(pass.loss(), dense, ofTables, pass.state());
+  }
+
+  /** Scales the {@link #sum} over a step's whole batch so that its mean is clipped. */
+  public Pass clipped(Pass sum, long step) {
+    double denominator = sum.loss().denominator();
+    return recipe.clips() && denominator > 0
+        ? scaled(sum, recipe.clipFactor(norm(sum, step) / denominator))
+        : sum;
   }
 
   /**

@@ -5,11 +5,13 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.strategy.Aggregation;
+import dev.paceline.strategy.EmbeddingTable;
 import dev.paceline.strategy.InputContext;
 import dev.paceline.strategy.PerReplica;
 import dev.paceline.strategy.ReduceOp;
 import dev.paceline.strategy.ReplicaFunction;
 import dev.paceline.strategy.Strategy;
+import dev.paceline.strategy.TableSpec;
 import dev.paceline.strategy.Variable;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Tensor;
@@ -63,6 +65,11 @@ final class ThreadWorker implements Strategy, Workers {
   @Override
   public InputContext inputContext() {
     return new InputContext(rank, table.length, replicas.perWorker(), replicas.count());
+  }
+
+  @Override
+  public EmbeddingTable table(String name, TableSpec spec) {
+    throw new UnsupportedOperationException();
   }
 
   @Override

@@ -18,6 +18,7 @@ import dev.paceline.train.internal.FitRecord;
 import dev.paceline.train.internal.Layout;
 import dev.paceline.train.internal.Saver;
 import dev.paceline.train.internal.Stored;
+import dev.paceline.train.internal.Tables;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
@@ -49,7 +50,9 @@ public final class ServerBackend implements Backend {
     // As the mirrored strategy names them, so that each can resume from the other's checkpoints.
     String trainer = coordinator.nextSequence("trainer");
     this.scope =
-        new Scope(trainer.equals("trainer-0") ? "" : trainer + "/", initial.all().keySet());
+        new Scope(
+            trainer.equals("trainer-0") ? "" : trainer + "/",
+            Tables.namesWith(model, Layout.of(initial)));
     this.model = StoredModel.create(strategy, scope.prefix(), model, initial);
     this.fitCount = strategy.variable(scope.prefix() + "#fits", Tensor.scalar(NOT_ADOPTED));
   }

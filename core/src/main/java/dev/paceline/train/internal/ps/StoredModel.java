@@ -1,26 +1,32 @@
 package dev.paceline.train.internal.ps;
 
+import dev.paceline.optim.Optimizer;
 import dev.paceline.strategy.Strategy;
 import dev.paceline.strategy.Variable;
+import dev.paceline.tensor.SparseRows;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.train.Model;
 import dev.paceline.train.Weights;
 import dev.paceline.train.internal.Layout;
+import dev.paceline.train.internal.Tables;
 import java.io.Serializable;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 
-/** A model and the variables that hold its weights, each named by the prefix and its weight. */
-record StoredModel(String prefix, Model model, Layout layout, Map<String, Variable> byName)
+/** A model and the variables and tables that hold its weights, each named after the prefix. */
+record StoredModel(
+    String prefix, Model model, Layout layout, Map<String, Variable> byName, Tables tables)
     implements Serializable {
   static StoredModel create(Strategy strategy, String prefix, Model model, Weights initial) {
     Map<String, Variable> variables = new HashMap<>();
     initial
         .all()
         .forEach((name, value) -> variables.put(name, strategy.variable(prefix + name, value)));
-    return new StoredModel(prefix, model, Layout.of(initial), Map.copyOf(variables));
+    Layout layout = Layout.of(initial);
+    Tables tables = Tables.in(strategy, prefix, model, layout);
+    return new StoredModel(prefix, model, layout, Map.copyOf(variables), tables);
   }
 
   Variable variable(String name) {
@@ -31,9 +37,17 @@ record StoredModel(String prefix, Model model, Layout layout, Map<String, Variab
     return names.stream().map(this::variable).toList();
   }
 
+  void applyGradient(String name, Optimizer optimizer, SparseRows gradient) {
+    if (tables.has(name)) {
+      tables.get(name).applyGradient(optimizer, gradient);
+    } else {
+      variable(name).applyGradient(optimizer, gradient);
+    }
+  }
+
   Weights read() {
     List<String> names = layout.names();
     List<Tensor> values = Variable.readAll(variables(names));
-    return layout.weights(name -> values.get(names.indexOf(name)));
+    return tables.addTo(layout.weights(name -> values.get(names.indexOf(name))));
   }
 }

@@ -19,7 +19,7 @@ import java.io.Serializable;
 import java.util.HashSet;
 import java.util.Objects;
 import java.util.Set;
-import java.util.function.BiConsumer;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** A worker's part in one fit. It is built once, so that a step is sent little but its number. */
@@ -72,11 +72,13 @@ final class WorkerFit implements AutoCloseable {
             .forEach(
                 (name, gradient) ->
                     descend(
-                        step, name, (variable, rule) -> variable.applyGradient(rule, gradient)));
+                        step,
+                        name,
+                        rule -> job.model().variable(name).applyGradient(rule, gradient)));
         pass.sparse()
             .forEach(
                 (name, rows) ->
-                    descend(step, name, (variable, rule) -> variable.applyGradient(rule, rows)));
+                    descend(step, name, rule -> job.model().applyGradient(name, rule, rows)));
         pass.state().forEach((name, update) -> update(step, name, update));
       }
       job.steps().assignAdd(1);
@@ -98,10 +100,10 @@ final class WorkerFit implements AutoCloseable {
     weights.close();
   }
 
-  private void descend(long step, String name, BiConsumer<Variable, Optimizer> update) {
+  private void descend(long step, String name, Consumer<Optimizer> update) {
     Optimizer optimizer = Objects.requireNonNull(job.recipe().optimizers().get(name));
     try {
-      update.accept(job.model().variable(name), optimizer);
+      update.accept(optimizer);
     } catch (NonFiniteException e) {
       throw StepRunner.nonFinite(step, name, e);
     }

@@ -14,7 +14,7 @@ final class WorkerReplica implements AutoCloseable {
 
   WorkerReplica(StoredModel model, Set<String> frozen) {
     this.model = model;
-    this.replica = Replica.of(model.model(), model.layout());
+    this.replica = model.tables().feeding(Replica.of(model.model(), model.layout()));
     this.changing = model.layout().names().stream().filter(name -> !frozen.contains(name)).toList();
   }
 
