@@ -98,6 +98,15 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     return onCoordinator(engine, "ask for the credentials").credentials();
   }
 
+  /**
+   * How many servers hold the shard that the fewest hold now. It is below {@linkplain
+   * Builder#copies what was asked for} from the loss of a server until its copies are rebuilt, and
+   * 0 if a shard is lost.
+   */
+  public int copies() {
+    return onCoordinator(engine, "count the copies").copies();
+  }
+
   /** This strategy's one coordinator. */
   public ClusterCoordinator coordinator() {
     return onCoordinator(coordinator, "use the coordinator");
@@ -229,6 +238,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     private Duration taskTimeout = Duration.ofMinutes(30);
     private int queueCapacity = 1 << 18;
     private int maxTries = 5;
+    private int copies = 1;
     private int replicasPerWorker = 1;
     private Partitioner partitioner = Partitioner.fixed(1);
     private Duration startDelayPerWorker = Duration.ZERO;
@@ -275,6 +285,18 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     }
 
     /**
+     * How many servers hold each value: 1 or 2. With 2 the job outlives any one server, and loses
+     * nothing. That takes at least two servers and twice the memory. The default is 1.
+     */
+    public Builder copies(int count) {
+      if (count != 1 && count != 2) {
+        throw new InvalidArgumentException("copies must be 1 or 2, not " + count);
+      }
+      this.copies = count;
+      return this;
+    }
+
+    /**
      * Starts worker i after i times the delay, but no later than the cap. All start at once by
      * default.
      */
@@ -304,6 +326,9 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
         throw new InvalidArgumentException(
             "parameter-server training needs a 'ps' job in the cluster");
       }
+      if (cluster.tasks(TaskId.PS).size() < copies) {
+        throw new InvalidArgumentException("two copies need two parameter servers, not one");
+      }
       Settings settings =
           new Settings(
               credentials,
@@ -312,6 +337,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
               taskTimeout,
               queueCapacity,
               maxTries,
+              copies,
               startDelayPerWorker,
               maxStartDelay);
       // A chief holds its own address, which answers health checks and keeps a second chief out.

@@ -7,6 +7,7 @@ import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.transport.Credentials;
 import java.io.IOException;
+import java.nio.channels.SocketChannel;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -24,6 +25,7 @@ public final class LinkPool {
   private final Duration connectTimeout;
   private final Deque<Link> idle = new ArrayDeque<>();
   private final Set<Link> busy = new HashSet<>();
+  private final Set<SocketChannel> connecting = new HashSet<>();
 
   /** The links that have been busy ever since the last check for stalls. */
   private final Set<Link> watched = new HashSet<>();
@@ -47,7 +49,7 @@ public final class LinkPool {
       }
     }
     try {
-      return adopt(new Link(Links.connect(address, credentials, connectTimeout)));
+      return adopt(new Link(connect()));
     } catch (IOException e) {
       throw broken(e);
     }
@@ -94,6 +96,24 @@ public final class LinkPool {
     closeIdle();
     busy.forEach(Link::close);
     busy.clear();
+    connecting.forEach(Links::closeQuietly);
+  }
+
+  /** A frozen task accepts and then says nothing, so closing the pool has to end this too. */
+  private Wire connect() throws IOException {
+    SocketChannel socket;
+    synchronized (this) {
+      requireOpen();
+      socket = SocketChannel.open();
+      connecting.add(socket);
+    }
+    try {
+      return Links.connect(socket, address, credentials, connectTimeout);
+    } finally {
+      synchronized (this) {
+        connecting.remove(socket);
+      }
+    }
   }
 
   private synchronized Link adopt(Link link) {

@@ -43,12 +43,18 @@ public final class Links {
    */
   public static Wire connect(Address address, Credentials credentials, Duration timeout)
       throws IOException {
-    Trust trust = Trust.toCall(credentials, address);
-    Secret secret = trust.secret;
-    InetSocketAddress target = Hosts.await(address, timeout);
+    return connect(SocketChannel.open(), address, credentials, timeout);
+  }
+
+  /** Does the same on a new socket, which another thread may close to end the wait. */
+  static Wire connect(
+      SocketChannel channel, Address address, Credentials credentials, Duration timeout)
+      throws IOException {
     String listener = "what listens at " + address;
-    SocketChannel channel = SocketChannel.open();
     try {
+      Trust trust = Trust.toCall(credentials, address);
+      Secret secret = trust.secret;
+      InetSocketAddress target = Hosts.await(address, timeout);
       Wire plain = configure(channel, timeout);
       channel.socket().connect(target, channel.socket().getSoTimeout());
       boolean offersTls = plain.readFully(1)[0] == TLS;

@@ -1,5 +1,11 @@
 package dev.paceline.ps.internal.client;
 
+import java.util.ArrayList;
+import org.jspecify.annotations.Nullable;
+import java.util.OptionalLong;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnavailableException;
+import static java.util.Objects.requireNonNull;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.transport.internal.Failures;
@@ -9,54 +15,102 @@ import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 
-/** One request to one server. Sending and awaiting are apart, so calls to many servers overlap. */
+/**
+ * One request to one shard. Sending and awaiting are apart, so calls to many shards overlap. With
+ * two copies a call outlives a failover: it is sent again, to whichever server has the shard then.
+ */
 public final class Call implements AutoCloseable {
   private static final long NO_REPLY_YET = -1;
 
-  private final LinkPool server;
-  private final Link link;
+  private final Routes routes;
+  private final Request.Builder request;
+  private final List<MemorySegment> bulk;
+  private final List<MemorySegment> targets = new ArrayList<>();
+  private Routes.Route route;
+  private @Nullable Link link;
+  private @Nullable Reply reply;
   private long unreadBytes = NO_REPLY_YET;
+  private OptionalLong troubledSinceNanos = OptionalLong.empty();
 
-  Call(LinkPool server) {
-    this.server = server;
-    this.link = server.borrow();
+  Call(Routes routes, Request.Builder request, List<MemorySegment> bulk) {
+    this.routes = routes;
+    this.request = request;
+    this.bulk = bulk;
+    this.route = routes.to(request.getShard());
   }
 
-  void send(Request request, List<MemorySegment> bulk) {
-    try {
-      link.send(request, bulk);
-    } catch (IOException e) {
-      throw server.broken(e);
+  void send() {
+    while (true) {
+      try {
+        link = route.links().borrow();
+        link.send(request.setIncarnation(route.server().getIncarnation()).build(), bulk);
+        return;
+      } catch (IOException e) {
+        reroute(route.links().broken(e));
+      } catch (UnavailableException e) {
+        reroute(e);
+      }
     }
   }
 
   /** Waits for the reply, and throws it if it is a refusal. */
   public Reply await() {
-    Reply reply;
-    try {
-      reply = link.receive(Reply.parser());
-    } catch (IOException e) {
-      throw server.broken(e);
+    while (true) {
+      try {
+        reply = requireNonNull(link).receive(Reply.parser());
+        unreadBytes = reply.getBulkBytes();
+        if (reply.hasFailure()) {
+          throw Failures.decode(reply.getFailure());
+        }
+        if (!reply.hasMoved()) {
+          return reply;
+        }
+        reroute(route.unavailable("has restarted, or no longer holds the variables"));
+      } catch (IOException e) {
+        reroute(route.links().broken(e));
+      }
+      send();
     }
-    unreadBytes = reply.getBulkBytes();
-    if (reply.hasFailure()) {
-      throw Failures.decode(reply.getFailure());
-    }
-    return reply;
   }
 
-  /** Fills the target with the next of the reply's bulk bytes. */
+  /**
+   * Fills the target with the next of the reply's bulk bytes. After a failover it also fills the
+   * earlier targets again, so that no value is a mixture of two replies.
+   */
   public void receiveInto(MemorySegment target) {
-    try {
-      link.receiveInto(target);
-    } catch (IOException e) {
-      throw server.broken(e);
+    targets.add(target);
+    for (int next = targets.size() - 1; next < targets.size(); ) {
+      try {
+        requireNonNull(link).receiveInto(targets.get(next));
+        unreadBytes -= targets.get(next++).byteSize();
+      } catch (IOException e) {
+        startOver(route.links().broken(e));
+        next = 0;
+      }
     }
-    unreadBytes -= target.byteSize();
   }
 
   @Override
   public void close() {
-    server.giveBack(link, unreadBytes == 0);
+    if (link != null) {
+      route.links().giveBack(link, unreadBytes == 0);
+    }
+    link = null;
+    unreadBytes = NO_REPLY_YET;
+  }
+
+  private void startOver(PacelineException trouble) {
+    long expected = requireNonNull(reply).getBulkBytes();
+    reroute(trouble);
+    send();
+    if (await().getBulkBytes() != expected) {
+      throw trouble;
+    }
+  }
+
+  private void reroute(PacelineException trouble) {
+    close();
+    troubledSinceNanos = OptionalLong.of(troubledSinceNanos.orElseGet(System::nanoTime));
+    route = routes.retry(request.getShard(), route, trouble, troubledSinceNanos.getAsLong());
   }
 }

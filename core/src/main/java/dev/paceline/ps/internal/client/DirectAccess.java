@@ -1,5 +1,9 @@
 package dev.paceline.ps.internal.client;
 
+import dev.paceline.ps.internal.wire.ShardMap;
+import com.google.protobuf.ByteString;
+import dev.paceline.error.DataLossException;
+import com.google.protobuf.InvalidProtocolBufferException;
 import dev.paceline.error.CancelledException;
 import dev.paceline.ps.internal.wire.JobInfo;
 import dev.paceline.remote.internal.session.Binder;
@@ -38,6 +42,15 @@ public final class DirectAccess implements VariableAccess, Binder {
   @Override
   public Object bind(Object decoded) {
     return RemoteVariable.bind(decoded, job, () -> this);
+  }
+
+  @Override
+  public void hear(ByteString bulletin) {
+    try {
+      servers.follow(ShardMap.parseFrom(bulletin));
+    } catch (InvalidProtocolBufferException e) {
+      throw new DataLossException("a map of the shards is corrupt", e);
+    }
   }
 
   @Override

@@ -1,5 +1,9 @@
 package dev.paceline.ps.internal.client;
 
+import dev.paceline.ps.internal.wire.Receipt;
+import dev.paceline.ps.internal.wire.ShardMap;
+import java.util.Deque;
+import java.util.concurrent.ThreadLocalRandom;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.PacelineException;
@@ -14,29 +18,39 @@ import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.ConcurrentLinkedDeque;
 
-/** A job's parameter servers, as the coordinator or a worker calls them. Thread-safe. */
+/**
+ * A job's parameter servers, as the coordinator or a worker calls them. Thread-safe. The index of a
+ * server names the shard that started there, wherever that is by now.
+ */
 public final class Servers {
-  private final JobInfo job;
-  private final List<LinkPool> links;
+  private final long epoch;
+  private final boolean needsReceipts;
+  private final Routes routes;
+
+  /** The last receipt of each lane that is free. */
+  private final Deque<Receipt> lanes = new ConcurrentLinkedDeque<>();
 
   public Servers(JobInfo job, Credentials credentials) {
-    this.job = job;
-    Duration timeout = Duration.ofMillis(job.getStallTimeoutMillis());
-    this.links =
-        job.getServersList().stream()
-            .map(
-                each ->
-                    new LinkPool(
-                        TaskId.parse(each.getTask()),
-                        Address.parse(each.getAddress()),
-                        credentials,
-                        timeout))
-            .toList();
+    this.epoch = job.getEpoch();
+    this.needsReceipts = job.getMap().getCopies() > 1;
+    this.routes =
+        new Routes(job.getMap(), credentials, Duration.ofMillis(job.getStallTimeoutMillis()));
   }
 
   public int count() {
-    return links.size();
+    return routes.count();
+  }
+
+  /** The task that has the shard now. */
+  public TaskId task(int server) {
+    return TaskId.parse(routes.to(server).server().getTask());
+  }
+
+  /** Sends calls where this map says, also those in progress. An older map is ignored. */
+  public void follow(ShardMap map) {
+    routes.follow(map);
   }
 
   /** Starts a group of calls whose waits overlap. */
@@ -92,22 +106,31 @@ public final class Servers {
 
   /** Bounds every wait. The owner calls it once in each stall time-out. */
   public void breakStalledCalls() {
-    links.forEach(LinkPool::breakStalled);
+    routes.breakStalled();
   }
 
   /** Fails the calls in progress, and all later ones, with this reason. */
   public void close(PacelineException reason) {
-    links.forEach(server -> server.close(reason));
+    routes.close(reason);
   }
 
   /** Does the same for one server. */
   public void close(int server, PacelineException reason) {
-    links.get(server).close(reason);
+    routes.to(server).links().close(reason);
+  }
+
+  private Receipt nextReceipt() {
+    Receipt last = lanes.pollFirst();
+    return last == null
+        ? Receipt.newBuilder().setLane(ThreadLocalRandom.current().nextLong()).setNumber(1).build()
+        : last.toBuilder().setNumber(last.getNumber() + 1).build();
   }
 
   /** Calls that are all sent before any reply is awaited. */
   public final class Round implements AutoCloseable {
     private final List<Call> calls = new ArrayList<>();
+
+    private final List<Receipt> receipts = new ArrayList<>();
 
     private Round() {}
 
@@ -116,15 +139,14 @@ public final class Servers {
       for (MemorySegment part : bulk) {
         bytes += part.byteSize();
       }
-      Call call = new Call(links.get(server));
+      Request.Builder own = request.clone().setShard(server).setEpoch(epoch).setBulkBytes(bytes);
+      if (needsReceipts && own.hasWrite()) {
+        receipts.add(nextReceipt());
+        own.setReceipt(receipts.getLast());
+      }
+      Call call = new Call(routes, own, bulk);
       calls.add(call);
-      call.send(
-          request
-              .setIncarnation(job.getServers(server).getIncarnation())
-              .setEpoch(job.getEpoch())
-              .setBulkBytes(bytes)
-              .build(),
-          bulk);
+      call.send();
       return call;
     }
 
@@ -143,6 +165,7 @@ public final class Servers {
     @Override
     public void close() {
       calls.forEach(Call::close);
+      receipts.forEach(lanes::addFirst);
     }
   }
 }

@@ -1,5 +1,11 @@
 package dev.paceline.ps.internal.client;
 
+import dev.paceline.ps.internal.wire.ServerInfo;
+import dev.paceline.cluster.Address;
+import dev.paceline.transport.Credentials;
+import java.time.Duration;
+import dev.paceline.transport.internal.LinkPool;
+import dev.paceline.cluster.TaskId;
 import com.google.protobuf.UnsafeByteOperations;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.optim.Optimizer;
@@ -27,6 +33,11 @@ public final class Wire {
   public static final Nothing NOTHING = Nothing.getDefaultInstance();
 
   private Wire() {}
+
+  public static LinkPool links(ServerInfo server, Credentials credentials, Duration timeout) {
+    return new LinkPool(
+        TaskId.parse(server.getTask()), Address.parse(server.getAddress()), credentials, timeout);
+  }
 
   public static VariableInfo info(String name, DType dtype, Shape shape) {
     VariableInfo.Builder info = VariableInfo.newBuilder().setName(name).setDtype(dtype.name());

@@ -1,5 +1,8 @@
 package dev.paceline.ps.internal.coordinator;
 
+import java.util.Optional;
+import java.util.function.Supplier;
+import dev.paceline.cluster.TaskId;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.error.CancelledException;
 import dev.paceline.transport.internal.Backoff;
@@ -18,7 +21,11 @@ import java.util.concurrent.Semaphore;
 
 /** Keeps one parameter server told of the cluster, and lets in the workers that apply there. */
 final class Admissions implements Runnable {
-  private final Peer server;
+  private final TaskId task;
+
+  /** Empty while the server is out of the job. */
+  private final Supplier<Optional<Peer>> connection;
+
   private final Roster roster;
   private final Semaphore news = new Semaphore(0);
 
@@ -27,18 +34,22 @@ final class Admissions implements Runnable {
 
   private volatile boolean broken;
 
-  Admissions(Peer server, Roster roster) {
-    this.server = server;
+  Admissions(TaskId task, Supplier<Optional<Peer>> connection, Roster roster) {
+    this.task = task;
+    this.connection = connection;
     this.roster = roster;
     roster.follow(_ -> news.release());
   }
 
   @Override
   public void run() {
-    Backoff backoff = new Backoff(server.incarnation().task() + ", to hear of new workers");
+    Backoff backoff = new Backoff(task + ", to hear of new workers");
     try {
       while (true) {
-        leadUntilBroken();
+        Optional<Peer> server = connection.get();
+        if (server.isPresent()) {
+ leadUntilBroken(server.get());
+}
         backoff.pause();
       }
     } catch (InterruptedException | CancelledException _) {
@@ -46,7 +57,7 @@ final class Admissions implements Runnable {
     }
   }
 
-  private void leadUntilBroken() throws InterruptedException {
+  private void leadUntilBroken(Peer server) throws InterruptedException {
     broken = false;
     StreamObserver<Tasks> stream =
         DirectoryGrpc.newStub(server.channel()).lead(Streams.observer(this::heard, _ -> ended()));

@@ -63,7 +63,7 @@ final class Chores {
         break;
       }
       Duration waited = Duration.ofNanos(System.nanoTime() - start);
-      TaskId slow = TaskId.parse(job.info().getServers(open.firstKey()).getTask());
+      TaskId slow = job.servers().task(open.firstKey());
       if (waited.compareTo(timeout) >= 0) {
         throw new DeadlineExceededException(
             "%s did not %s within %s".formatted(slow, what, Durations.text(timeout)), slow, null);
@@ -79,7 +79,7 @@ final class Chores {
     return List.copyOf(replies.values());
   }
 
-  /** One round trip. What stays open afterwards are the questions after running chores. */
+  /** One round trip. What stays open afterwards are the chores that still run. */
   private void ask(
       Map<Integer, CheckpointRequest> open,
       Map<Integer, CheckpointReply> replies,
@@ -103,9 +103,7 @@ final class Chores {
             try {
               CheckpointReply reply = call.await().getCheckpoint();
               if (reply.getRunning()) {
-                open.put(
-                    server,
-                    requireNonNull(asked.get(server)).toBuilder().setAwait(Wire.NOTHING).build());
+                open.put(server, requireNonNull(asked.get(server)));
               } else {
                 replies.put(server, reply);
               }

@@ -1,5 +1,6 @@
 package dev.paceline.ps.internal.coordinator;
 
+import dev.paceline.ps.internal.protocol.Maps;
 import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
@@ -76,6 +77,11 @@ public final class Coordinator implements AutoCloseable {
 
   public Session session() {
     return session;
+  }
+
+  /** How many copies the shard with the fewest has now. */
+  public int copies() {
+    return Maps.copies(job.steward().map());
   }
 
   public Catalog catalog() {
@@ -188,12 +194,14 @@ public final class Coordinator implements AutoCloseable {
   }
 
   private Session openSession(ClusterSpec cluster) {
-    return Client.open(
+    Client client = Client.open(
         cluster,
         settings.credentials(),
         settings.heartbeatTimeout(),
         job.catalog()::bind,
         new DirectAccess.OnTask(job.info()));
+    job.steward().follow(map -> client.announce(map.toByteString()));
+    return client.session();
   }
 
   /** Starts what deals with the servers in this epoch. */
@@ -208,8 +216,12 @@ public final class Coordinator implements AutoCloseable {
                   }
                 }));
     Threads threads = new Threads().start("settler", new Settler(served, dispatcher, settings));
-    for (Peer server : served.peers()) {
-      threads.start("admissions-" + server.incarnation().task(), new Admissions(server, roster));
+    served.steward().follow(dispatcher::announce);
+    List<TaskId> servers = roster.cluster().tasks(TaskId.PS);
+    for (TaskId task : servers) {
+      int server = servers.indexOf(task);
+      threads.start(
+          "admissions-" + task, new Admissions(task, () -> served.steward().peer(server), roster));
     }
     return threads;
   }

@@ -1,5 +1,6 @@
 package dev.paceline.ps.internal.coordinator;
 
+import dev.paceline.ps.internal.wire.ShardMap;
 import static java.util.Objects.requireNonNull;
 
 import dev.paceline.cluster.TaskId;
@@ -42,6 +43,7 @@ final class Dispatcher {
   private final int maxTries;
   private Scheduler scheduler;
   private long epoch;
+  private ShardMap map = ShardMap.getDefaultInstance();
   private boolean closed;
 
   Dispatcher(Job job, Settings settings) {
@@ -135,6 +137,17 @@ final class Dispatcher {
     }
   }
 
+  /** Tells the workers where the shards are, also those that attach later. */
+  void announce(ShardMap latest) {
+    tell(
+        _ -> {
+          if (latest.getVersion() > map.getVersion()) {
+            map = latest;
+            streams.values().forEach(stream -> stream.announce(latest));
+          }
+        });
+  }
+
   void attach(WorkerStream stream) {
     tell(
         _ -> {
@@ -142,6 +155,7 @@ final class Dispatcher {
             stream.renew();
             return;
           }
+          stream.announce(map);
           streams.put(stream.task(), stream);
           scheduler.workerJoined(stream.task());
         });

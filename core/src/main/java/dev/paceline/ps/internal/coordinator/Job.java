@@ -1,5 +1,7 @@
 package dev.paceline.ps.internal.coordinator;
 
+import java.util.Collection;
+import dev.paceline.ps.internal.protocol.Succession;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import dev.paceline.cluster.Address;
@@ -42,9 +44,8 @@ import org.slf4j.LoggerFactory;
 public final class Job {
   private static final Logger LOG = LoggerFactory.getLogger(Job.class);
 
-  private final List<Peer> peers;
+  private final Steward steward;
   private final Servers servers;
-  private final CompletableFuture<UnavailableException> serverLoss = new CompletableFuture<>();
   private final StepSet applied = new StepSet();
   private final JobInfo info;
   private final Catalog catalog;
@@ -54,14 +55,23 @@ public final class Job {
   /** The highest epoch that this coordinator has tried to set, through whichever of its holds. */
   private long claimedEpoch;
 
-  private Job(List<Peer> peers, JobInfo described, Settings settings, @Nullable Job former) {
-    this.claimedEpoch = described.getEpoch();
-    this.peers = peers;
-    this.servers = new Servers(described, settings.credentials());
-    for (int i = 0; i < peers.size(); i++) {
-      int server = i;
-      peers.get(i).watch(settings.heartbeatTimeout(), loss -> lost(server, loss));
-    }
+  private Job(Steward steward, Muster.Claimed claimed, Settings settings, @Nullable Job former) {
+    this.claimedEpoch = claimed.epoch();
+    this.steward = steward;
+    JobInfo described =
+        JobInfo.newBuilder()
+            .setEpoch(claimed.epoch())
+            .setMap(steward.map())
+            .setCancelTimeoutMillis(settings.cancelTimeout().toMillis())
+            .setStallTimeoutMillis(settings.stallTimeout().toMillis())
+            .build();
+    Servers own = new Servers(described, settings.credentials());
+    this.servers = own;
+    steward.follow(
+        map -> {
+          steward.lostShards().forEach(own::close);
+          own.follow(map);
+        });
     try {
       List<Holdings> holdings =
           servers.callAll(Request.newBuilder().setTakeOver(Wire.NOTHING)).stream()
@@ -69,64 +79,56 @@ public final class Job {
               .toList();
       this.isResumed = isWhole(holdings);
       if (former == null) {
-        warnOfLeftovers(holdings);
+        warnOfLeftovers(claimed.succession());
       }
       long newId = former == null ? ThreadLocalRandom.current().nextLong() : former.info.getId();
-      long id = isResumed ? resume(holdings, described.getEpoch()) : begin(newId);
+      long id = isResumed ? resume(holdings, claimed.epoch()) : begin(newId);
       this.info = described.toBuilder().setId(id).build();
       this.catalog =
           former == null
               ? new Catalog(id, servers, isResumed ? holdings : List.of())
               : former.catalog;
     } catch (RuntimeException e) {
-      disconnect();
+      servers.close(closedError());
       throw e;
     }
   }
 
-  /** Waits for every server, and makes this process their only coordinator. */
+  /** Waits for the servers, and makes this process their only coordinator. */
   public static Job takeOver(ClusterSpec cluster, Settings settings, Consumer<Peer> firstMeeting) {
-    return takeOver(cluster, settings, firstMeeting, null);
+    return hold(cluster, settings, Muster.claim(cluster, settings, firstMeeting, Job::beat), null);
   }
 
   /**
-   * Waits for every server, and holds them under a new epoch. The new hold has this one's id and
-   * catalog, so the handles of variables stay good. If a server has lost its state, all are
-   * emptied.
+   * Waits for the servers, and holds them under a new epoch. The new hold has this one's id and
+   * catalog, so the handles of variables stay good. If a shard is lost, all are emptied.
    */
   Job retake(ClusterSpec cluster, Settings settings) {
-    return takeOver(cluster, settings, _ -> {}, this);
+    return hold(cluster, settings, Muster.claim(cluster, settings, _ -> {}, this::nextEpoch), this);
   }
 
-  private static Job takeOver(
-      ClusterSpec cluster, Settings settings, Consumer<Peer> firstMeeting, @Nullable Job former) {
-    JobInfo.Builder info =
-        JobInfo.newBuilder()
-            .setCancelTimeoutMillis(settings.cancelTimeout().toMillis())
-            .setStallTimeoutMillis(settings.stallTimeout().toMillis());
-    List<Peer> peers = new ArrayList<>();
+  private static long beat(Collection<Member> members) {
+    return members.stream().mapToLong(each -> each.description().getEpoch()).max().orElse(0) + 1;
+  }
+
+  private long nextEpoch(Collection<Member> members) {
+    for (Member member : members) {
+      if (member.description().getEpoch() > claimedEpoch) {
+        throw new AbortedException(
+            "another coordinator has taken over " + member.task(), member.task(), null);
+      }
+    }
+    return ++claimedEpoch;
+  }
+
+  private static Job hold(
+      ClusterSpec cluster, Settings settings, Muster.Claimed claimed, @Nullable Job former) {
+    Steward steward = new Steward(cluster, settings, claimed);
     try {
-      for (TaskId task : cluster.tasks(TaskId.PS)) {
-        Address address = cluster.address(task);
-        peers.add(Peer.await(task, address, settings.credentials(), settings.taskTimeout()));
-        firstMeeting.accept(peers.getLast());
-        Description description = describe(peers.getLast(), settings);
-        if (former != null && description.getEpoch() > former.claimedEpoch) {
-          throw new AbortedException("another coordinator has taken over " + task, task, null);
-        }
-        info.setEpoch(Math.max(info.getEpoch(), description.getEpoch() + 1));
-        info.addServers(
-            ServerInfo.newBuilder()
-                .setTask(task.toString())
-                .setIncarnation(peers.getLast().incarnation().id())
-                .setAddress(new Address(address.host(), description.getLinkPort()).toString()));
-      }
-      if (former != null) {
-        info.setEpoch(++former.claimedEpoch);
-      }
-      return new Job(peers, info.build(), settings, former);
+      steward.start();
+      return new Job(steward, claimed, settings, former);
     } catch (RuntimeException e) {
-      peers.forEach(Peer::close);
+      letGo(steward);
       throw e;
     }
   }
@@ -135,8 +137,8 @@ public final class Job {
     return catalog;
   }
 
-  List<Peer> peers() {
-    return peers;
+  Steward steward() {
+    return steward;
   }
 
   /** Whether the servers kept their state when this hold began. */
@@ -157,58 +159,51 @@ public final class Job {
     return applied;
   }
 
-  void onServerLoss(Consumer<UnavailableException> action) {
-    var _ = serverLoss.thenAccept(action);
+  /** For when a shard is lost, or the servers are found to have a newer coordinator. */
+  void onServerLoss(Consumer<PacelineException> action) {
+    var _ = steward.end().thenAccept(action);
   }
 
   boolean hasLostServer() {
-    return serverLoss.isDone();
+    return steward.end().isDone();
+  }
+
+  void breakStalledCalls() {
+    servers.breakStalledCalls();
+    steward.members().forEach(Member::breakStalledCalls);
   }
 
   /** Frees the servers that still live. Returns false if they have a newer coordinator by now. */
   boolean end() {
+    steward.stop();
     boolean ours = true;
-    for (int server = 0; server < servers.count(); server++) {
+    for (Member member : steward.members()) {
       try {
-        servers.call(server, Request.newBuilder().setEnd(Wire.NOTHING), List.of());
+        Member.callAll(
+            List.of(member), Request.newBuilder().setEpoch(info.getEpoch()).setEnd(Wire.NOTHING));
       } catch (AbortedException _) {
         ours = false;
       } catch (PacelineException e) {
         LOG.debug("Could not end the job on a server", e);
       }
     }
-    disconnect();
+    disconnect(closedError());
     return ours;
   }
 
   /** Lets go of the servers without ending the job. Calls through this hold fail from now on. */
   void disconnect(PacelineException reason) {
-    peers.forEach(Peer::close);
+    letGo(steward);
     servers.close(reason);
   }
 
-  private void disconnect() {
-    disconnect(new FailedPreconditionException("the strategy is closed"));
+  private static void letGo(Steward steward) {
+    steward.stop();
+    steward.members().forEach(Member::close);
   }
 
-  private void lost(int server, UnavailableException loss) {
-    UnavailableException error =
-        new UnavailableException(
-            loss.getMessage() + ", and the variables that it held are lost",
-            loss.task().orElse(null),
-            loss.getCause());
-    serverLoss.complete(error);
-    servers.close(server, error);
-  }
-
-  private static Description describe(Peer server, Settings settings) {
-    try {
-      return ParameterServerGrpc.newBlockingStub(server.channel())
-          .withDeadlineAfter(settings.stallTimeout().toNanos(), NANOSECONDS)
-          .describe(DescribeRequest.getDefaultInstance());
-    } catch (StatusRuntimeException e) {
-      throw Failures.fromStatus(e, server.incarnation().task());
-    }
+  private static PacelineException closedError() {
+    return new FailedPreconditionException("the strategy is closed");
   }
 
   /** Whether these are all the servers of one job, with none of them replaced by an empty one. */
@@ -218,10 +213,13 @@ public final class Job {
         && holdings.stream().allMatch(each -> each.getPlacement().equals(first));
   }
 
-  private static void warnOfLeftovers(List<Holdings> holdings) {
-    if (isWhole(holdings)) {
+  private void warnOfLeftovers(Succession found) {
+    if (isResumed) {
       LOG.warn("Resuming a job whose coordinator did not close: its variables and steps are kept");
-    } else if (holdings.stream().anyMatch(each -> each.getVariablesCount() > 0)) {
+      if (!found.isCertain()) {
+        LOG.warn("A server has restarted meanwhile. If it ran alone before that, those steps are lost");
+      }
+    } else if (found.foundJob()) {
       LOG.warn("The servers hold only part of an earlier job, which cannot go on. Starting afresh");
     }
   }
@@ -230,6 +228,7 @@ public final class Job {
     servers.callAll(
         Request.newBuilder()
             .setBegin(Placement.newBuilder().setJob(id).setServerCount(servers.count())));
+    steward.awaitCopies();
     return id;
   }
 

@@ -38,6 +38,8 @@ final class ServerKeeper implements Keeper {
   private static final Logger LOG = LoggerFactory.getLogger(ServerKeeper.class);
   private static final int MAX_TRIES = 3;
 
+  private record Copied(long cut, AppliedSteps applied) {}
+
   private final Coordinator coordinator;
   private final Settings settings;
   private final CutTurn turn = new CutTurn();
@@ -96,8 +98,8 @@ final class ServerKeeper implements Keeper {
     turn.take();
     try {
       Chores chores = chores();
-      AppliedSteps applied = copy(chores);
-      return new Cut(applied, checkpoint -> write(chores, checkpoint), turn);
+      Copied copied = copy(chores);
+      return new Cut(copied.applied(), checkpoint -> write(chores, copied.cut(), checkpoint), turn);
     } catch (RuntimeException | Error e) {
       turn.giveBack();
       throw e;
@@ -128,7 +130,7 @@ final class ServerKeeper implements Keeper {
     chores.onAll("reserve memory for a checkpoint", Chores.request().setReserve(Wire.NOTHING));
   }
 
-  private AppliedSteps copy(Chores chores) {
+  private Copied copy(Chores chores) {
     // The catalog's lock keeps out a variable of which only some parts exist yet.
     synchronized (coordinator.catalog()) {
       for (int tries = 1; ; tries++) {
@@ -144,7 +146,7 @@ final class ServerKeeper implements Keeper {
     }
   }
 
-  private AppliedSteps holdAndCopy(Chores chores) {
+  private Copied holdAndCopy(Chores chores) {
     CheckpointRequest.Builder cut = Chores.request();
     // Workers give up a call that stalls, so the hold has to lapse before that.
     long limit = settings.stallTimeout().dividedBy(2).toMillis();
@@ -159,7 +161,7 @@ final class ServerKeeper implements Keeper {
               .add(new AppliedSteps.Range(range.getFirst(), range.getEnd()));
         }
       }
-      return new AppliedSteps(sequences);
+      return new Copied(cut.getId(), new AppliedSteps(sequences));
     } catch (PacelineException e) {
       try {
         chores.onAll("go on", cut.setRelease(Wire.NOTHING));
@@ -170,9 +172,10 @@ final class ServerKeeper implements Keeper {
     }
   }
 
-  private static Contents write(Chores chores, URI checkpoint) {
+  private static Contents write(Chores chores, long cut, URI checkpoint) {
+    CheckpointRequest.Builder write = Chores.request().setId(cut).setWrite(checkpoint.toString());
     return Contents.merge(
-        chores.onAll("write its shards", Chores.request().setWrite(checkpoint.toString())).stream()
+        chores.onAll("write its shards", write).stream()
             .map(reply -> Contents.fromJson(reply.getContents()))
             .toList());
   }

@@ -11,6 +11,7 @@ public record Settings(
     Duration taskTimeout,
     int queueCapacity,
     int maxTries,
+    int copies,
     Duration startDelayPerWorker,
     Duration maxStartDelay) {
 

@@ -39,7 +39,7 @@ final class Ticker implements Runnable {
         Thread.sleep(TICK);
         dispatcher.tell(this::tick);
         if (tick % ticksPerStallCheck == 0) {
-          job.servers().breakStalledCalls();
+          job.breakStalledCalls();
         }
       }
     } catch (InterruptedException _) {

@@ -1,5 +1,6 @@
 package dev.paceline.ps.internal.coordinator;
 
+import dev.paceline.ps.internal.wire.ShardMap;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.InternalException;
@@ -108,6 +109,10 @@ final class WorkerStream {
         ToWorker.newBuilder()
             .setCancel(
                 Attempts.newBuilder().addAllAttempts(attempts.stream().map(Attempt::id).toList())));
+  }
+
+  void announce(ShardMap map) {
+    send(ToWorker.newBuilder().setMap(map));
   }
 
   void recall() {

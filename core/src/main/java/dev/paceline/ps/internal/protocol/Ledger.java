@@ -1,5 +1,6 @@
 package dev.paceline.ps.internal.protocol;
 
+import java.util.ArrayList;
 import static java.util.stream.Collectors.toUnmodifiableSet;
 
 import dev.paceline.ps.internal.wire.Advance;
@@ -36,12 +37,23 @@ public final class Ledger<W, R> {
   /** What a server tells the coordinator about an attempt. */
   public record Testimony<R>(Answer answer, @Nullable R result) {}
 
+  /** All that is known of one attempt. It has writes only while it is staged. */
+  public record Known<W, R>(long attempt, Answer answer, @Nullable W writes, @Nullable R result) {}
+
   private record Entry<W, R>(
       State state,
       @Nullable StepName step,
       List<Integer> servers,
       @Nullable W writes,
-      @Nullable R result) {}
+      @Nullable R result) {
+    Answer answer() {
+      Answer.Builder answer = Answer.newBuilder().setState(state).addAllServers(servers);
+      if (step != null) {
+        answer.setStep(step);
+      }
+      return answer.build();
+    }
+  }
 
   private final Entry<W, R> refused = new Entry<>(State.REFUSED, null, List.of(), null, null);
   private final Map<Long, Entry<W, R>> entries = new HashMap<>();
@@ -52,6 +64,12 @@ public final class Ledger<W, R> {
   /** Whether the attempt may still write, at once or by staging. */
   public boolean admits(long attempt) {
     return !isSettled(attempt) && !entries.containsKey(attempt);
+  }
+
+  /** Whether the attempt is staged or applied, so that a stage for it is only a repetition. */
+  public boolean holds(long attempt) {
+    Entry<W, R> entry = entries.get(attempt);
+    return entry != null && entry.state() != State.REFUSED;
   }
 
   /** Whether the attempt will never apply anything more. */
@@ -98,12 +116,7 @@ public final class Ledger<W, R> {
   public Testimony<R> query(long attempt) {
     Entry<W, R> entry =
         isSettled(attempt) ? refused : entries.computeIfAbsent(attempt, _ -> refused);
-    Answer.Builder answer =
-        Answer.newBuilder().setState(entry.state()).addAllServers(entry.servers());
-    if (entry.step() != null) {
-      answer.setStep(entry.step());
-    }
-    return new Testimony<>(answer.build(), entry.result());
+    return new Testimony<>(entry.answer(), entry.result());
   }
 
   /** Forgets settled attempts. An advance that was overtaken by a later one reopens nothing. */
@@ -136,6 +149,33 @@ public final class Ledger<W, R> {
 
   public List<StepRange> appliedSteps() {
     return appliedSteps.ranges();
+  }
+
+  /** The advance that, followed by the {@link #known} attempts, makes a new ledger equal this. */
+  public Advance settled() {
+    return Advance.newBuilder()
+        .setMark(mark)
+        .addAllExceptions(exceptions.stream().sorted().toList())
+        .addAllApplied(appliedSteps())
+        .build();
+  }
+
+  public List<Known<W, R>> known() {
+    List<Known<W, R>> known = new ArrayList<>();
+    entries.forEach(
+        (attempt, entry) ->
+            known.add(new Known<>(attempt, entry.answer(), entry.writes(), entry.result())));
+    return known;
+  }
+
+  /** Takes an attempt over from another copy's ledger. */
+  public void learn(Known<W, R> known) {
+    Answer answer = known.answer();
+    StepName step = answer.hasStep() ? answer.getStep() : null;
+    entries.put(
+        known.attempt(),
+        new Entry<>(
+            answer.getState(), step, answer.getServersList(), known.writes(), known.result()));
   }
 
   /** How many attempts are remembered one by one. */

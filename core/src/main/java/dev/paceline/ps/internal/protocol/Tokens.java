@@ -1,5 +1,7 @@
 package dev.paceline.ps.internal.protocol;
 
+import dev.paceline.ps.internal.wire.LoanImage;
+import dev.paceline.ps.internal.wire.TokensImage;
 import dev.paceline.ps.internal.wire.RoundsInfo;
 import dev.paceline.ps.internal.wire.Token;
 import java.util.HashMap;
@@ -33,6 +35,36 @@ public final class Tokens {
     this.seats = info.getGradients();
     this.tokens = info.getTokens();
     this.initialTokens = info.getInitialTokens();
+  }
+
+  /** All the state, for another copy. */
+  public TokensImage image() {
+    TokensImage.Builder image =
+        TokensImage.newBuilder()
+            .setRound(round)
+            .setInitialTokens(initialTokens)
+            .setTokens(tokens)
+            .setCounted(counted);
+    loans.forEach(
+        (attempt, loan) ->
+            image
+                .addLoansBuilder()
+                .setAttempt(attempt)
+                .setToken(loan.token())
+                .setWorker(loan.worker())
+                .setSeated(loan.seated()));
+    return image.build();
+  }
+
+  /** Makes new tokens equal those of another copy. */
+  public void read(TokensImage image) {
+    round = image.getRound();
+    initialTokens = image.getInitialTokens();
+    tokens = image.getTokens();
+    counted = image.getCounted();
+    for (LoanImage loan : image.getLoansList()) {
+      loans.put(loan.getAttempt(), new Loan(loan.getToken(), loan.getWorker(), loan.getSeated()));
+    }
   }
 
   /** Takes back what was lent to the attempts that are over. */

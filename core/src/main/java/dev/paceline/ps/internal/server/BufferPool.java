@@ -1,5 +1,6 @@
 package dev.paceline.ps.internal.server;
 
+import java.util.concurrent.atomic.AtomicInteger;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
@@ -14,33 +15,39 @@ final class BufferPool {
   /** Latest first: that one is the likeliest to be in the processor's cache still. */
   private final Deque<MemorySegment> idle = new ArrayDeque<>();
 
-  /** A borrowed buffer. Closing it twice is harmless, so each of its holders may. */
+  /** One hold on a borrowed buffer. Closing it twice is harmless. */
   final class Buffer implements AutoCloseable {
     private final MemorySegment whole;
     private final MemorySegment bytes;
-    private boolean owned = true;
+    private final AtomicInteger holds;
+    private boolean closed;
 
-    private Buffer(MemorySegment whole, long size) {
+    private Buffer(MemorySegment whole, long size, AtomicInteger holds) {
       this.whole = whole;
       this.bytes = whole.asSlice(0, size);
+      this.holds = holds;
+      holds.incrementAndGet();
+    }
+
+    private Buffer(MemorySegment whole, long size) {
+      this(whole, size, new AtomicInteger());
     }
 
     MemorySegment bytes() {
       return bytes;
     }
 
-    /** Passes the memory to a new holder, after which closing this one does nothing. */
-    Buffer transfer() {
-      owned = false;
-      return new Buffer(whole, bytes.byteSize());
+    /** Another hold. The memory goes back when all are closed. */
+    Buffer share() {
+      return new Buffer(whole, bytes.byteSize(), holds);
     }
 
     @Override
     public void close() {
-      if (owned && whole.byteSize() > 0) {
+      if (!closed && holds.decrementAndGet() == 0 && whole.byteSize() > 0) {
         giveBack(whole);
       }
-      owned = false;
+      closed = true;
     }
   }
 

@@ -1,5 +1,10 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.ps.internal.wire.RoundsImage;
+import dev.paceline.ps.internal.wire.SumImage;
+import java.io.IOException;
+import java.util.List;
+import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.error.ResourceExhaustedException;
 import dev.paceline.ps.internal.server.Part.CellWrite;
 import dev.paceline.strategy.internal.Cell;
@@ -70,6 +75,28 @@ final class GradientSum {
     touched.clear();
     dense = false;
     operation = null;
+  }
+
+  /** Adds the sum to an image of the rounds, unless it is zero. */
+  void writeTo(RoundsImage.Builder image, List<MemorySegment> memory, Part part) {
+    if (operation != null) {
+      long[] bitmap = touched.toLongArray();
+      image
+          .addSumsBuilder()
+          .setLatest(Wire.write(part.name(), operation).toBuilder().setPart(part.info().getIndex()))
+          .setDense(dense)
+          .setBitmapWords(bitmap.length);
+      memory.addAll(List.of(sum, MemorySegment.ofArray(bitmap)));
+    }
+  }
+
+  void read(SumImage image, Image.Source bulk) throws IOException {
+    operation = Wire.operation(image.getLatest());
+    dense = image.getDense();
+    long[] bitmap = new long[image.getBitmapWords()];
+    bulk.fill(sum);
+    bulk.fill(MemorySegment.ofArray(bitmap));
+    touched.or(BitSet.valueOf(bitmap));
   }
 
   private long moveRowsToFront() {

@@ -4,7 +4,6 @@ import dev.paceline.cluster.PortRange;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.ResourceExhaustedException;
 import dev.paceline.ps.internal.server.BufferPool.Buffer;
-import dev.paceline.ps.internal.server.Store.Response;
 import dev.paceline.ps.internal.wire.DescribeRequest;
 import dev.paceline.ps.internal.wire.Description;
 import dev.paceline.ps.internal.wire.ParameterServerGrpc;
@@ -45,17 +44,13 @@ public final class ParameterService extends ParameterServerGrpc.ParameterServerI
       Incarnation self, String host, PortRange ports, Credentials credentials, Runnable onJobEnd) {
     this.self = self;
     this.onJobEnd = onJobEnd;
-    this.store = new Store(self, buffers);
+    this.store = new Store(self, credentials, buffers);
     this.listener = LinkListener.open(host, ports, credentials, this::serve);
   }
 
   @Override
   public void describe(DescribeRequest request, StreamObserver<Description> reply) {
-    reply.onNext(
-        Description.newBuilder()
-            .setLinkPort(listener.address().port())
-            .setEpoch(store.epoch())
-            .build());
+    reply.onNext(store.describe().setLinkPort(listener.address().port()).build());
     reply.onCompleted();
   }
 
@@ -64,6 +59,7 @@ public final class ParameterService extends ParameterServerGrpc.ParameterServerI
     closed = true;
     listener.close();
     links.forEach(Link::close);
+    store.close();
   }
 
   private void serve(Wire wire) {
@@ -72,6 +68,10 @@ public final class ParameterService extends ParameterServerGrpc.ParameterServerI
     try (link) {
       while (!closed) {
         Request request = link.receive(Request.parser());
+        if (request.hasFeed()) {
+          store.follow(request, link);
+          return;
+        }
         try (Response response = respond(request, link)) {
           link.send(response.reply(), response.bulk());
           if (request.hasEnd() && !response.reply().hasFailure()) {
@@ -97,18 +97,13 @@ public final class ParameterService extends ParameterServerGrpc.ParameterServerI
       bulk = buffers.take(request.getBulkBytes());
     } catch (ResourceExhaustedException e) {
       link.skip(request.getBulkBytes());
-      return refuse(e);
+      return Response.refusing(e, self.task());
     }
     try (bulk) {
       link.receiveInto(bulk.bytes());
       return store.handle(request, bulk);
     } catch (PacelineException e) {
-      return refuse(e);
+      return Response.refusing(e, self.task());
     }
-  }
-
-  private Response refuse(PacelineException error) {
-    Reply.Builder reply = Reply.newBuilder().setFailure(Failures.encode(error, self.task()));
-    return Response.of(reply, List.of(), null);
   }
 }

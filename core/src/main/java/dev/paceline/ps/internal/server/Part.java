@@ -1,5 +1,12 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.ps.internal.wire.PartImage;
+import dev.paceline.ps.internal.wire.Piece;
+import dev.paceline.ps.internal.wire.StateImage;
+import java.util.ArrayList;
+import java.io.IOException;
+import java.util.List;
+import dev.paceline.optim.internal.OptimizerState;
 import dev.paceline.checkpoint.internal.Slice;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.ps.internal.client.RowSplit;
@@ -40,6 +47,28 @@ record Part(VariablePart info, Cell cell) {
 
   String name() {
     return info.getVariable().getName();
+  }
+
+  void writeTo(Image image) {
+    PartImage.Builder part = PartImage.newBuilder().setPart(info);
+    List<MemorySegment> memory = new ArrayList<>(List.of(cell.value()));
+    for (OptimizerState state : cell.states()) {
+      part.addStatesBuilder().setRule(state.ruleName()).setUpdates(state.updates());
+      memory.addAll(state.slots().values());
+    }
+    image.add(Piece.newBuilder().setPart(part), memory);
+  }
+
+  void read(PartImage image, Image.Source bulk) throws IOException {
+    bulk.fill(cell.value());
+    for (StateImage stored : image.getStatesList()) {
+      OptimizerState state =
+          cell.stateFor(OptimizerState.exampleOf(stored.getRule()).orElseThrow());
+      state.setUpdates(stored.getUpdates());
+      for (MemorySegment slot : state.slots().values()) {
+        bulk.fill(slot);
+      }
+    }
   }
 
   /** Checks the write, and reserves the memory that applying it takes. */

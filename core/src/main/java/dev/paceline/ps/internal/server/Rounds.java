@@ -1,5 +1,9 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.ps.internal.wire.Piece;
+import dev.paceline.ps.internal.wire.RoundsImage;
+import dev.paceline.ps.internal.wire.SumImage;
+import java.io.IOException;
 import static java.util.Objects.requireNonNull;
 
 import dev.paceline.error.InvalidArgumentException;
@@ -28,6 +32,7 @@ import org.jspecify.annotations.Nullable;
 final class Rounds {
   private static final MemorySegment ONE = TensorMemory.bytes(Tensor.scalar(1L));
 
+  private final RoundsInfo first;
   private final Parts parts;
   private final int gradients;
   private final Map<Cell, GradientSum> sums = new HashMap<>();
@@ -39,6 +44,7 @@ final class Rounds {
   private int counted;
 
   Rounds(RoundsInfo info, Parts parts) {
+    this.first = info;
     this.parts = parts;
     this.gradients = info.getGradients();
     this.tokens = new Tokens(info);
@@ -77,6 +83,33 @@ final class Rounds {
       sums.computeIfAbsent(writes.getLast().cell(), GradientSum::new);
     }
     return () -> apply(attempt, contribution, writes, globalStep);
+  }
+
+  synchronized void writeTo(Image image) {
+    RoundsImage.Builder own =
+        RoundsImage.newBuilder()
+            .setInfo(first)
+            .setRound(round)
+            .setCounted(counted)
+            .setTokens(tokens.image());
+    List<MemorySegment> memory = new ArrayList<>();
+    for (Part part : parts.all()) {
+      GradientSum sum = sums.get(part.cell());
+      if (sum != null) {
+        sum.writeTo(own, memory, part);
+      }
+    }
+    image.add(Piece.newBuilder().setRounds(own), memory);
+  }
+
+  synchronized void read(RoundsImage image, Image.Source bulk) throws IOException {
+    round = image.getRound();
+    counted = image.getCounted();
+    tokens.read(image.getTokens());
+    for (SumImage sum : image.getSumsList()) {
+      Cell cell = parts.get(sum.getLatest().getVariable(), sum.getLatest().getPart()).cell();
+      sums.computeIfAbsent(cell, GradientSum::new).read(sum, bulk);
+    }
   }
 
   private synchronized void apply(

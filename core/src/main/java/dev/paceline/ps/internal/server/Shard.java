@@ -1,9 +1,19 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.ps.internal.wire.Answer;
+import dev.paceline.ps.internal.wire.AttemptImage;
+import dev.paceline.ps.internal.wire.Piece;
+import dev.paceline.ps.internal.wire.Request;
+import dev.paceline.ps.internal.wire.ShardHead;
+import java.io.IOException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.transport.internal.Link;
+import dev.paceline.ps.internal.protocol.Receipts;
 import dev.paceline.error.AbortedException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.protocol.Ledger;
+import dev.paceline.ps.internal.protocol.Ledger.Known;
 import dev.paceline.ps.internal.protocol.Ledger.Testimony;
 import dev.paceline.ps.internal.server.BufferPool.Buffer;
 import dev.paceline.ps.internal.wire.Advance;
@@ -37,10 +47,34 @@ final class Shard {
   /** Guarded by itself. */
   private final Ledger<StagedWrites, MemorySegment> ledger = new Ledger<>();
 
+  private final Receipts receipts = new Receipts();
   private volatile boolean isWhole = true;
 
   Shard(Placement placement) {
     this.placement = placement;
+  }
+
+  /** Reads what another copy has {@linkplain #writeTo written}. */
+  static Shard read(Link link, BufferPool buffers) throws IOException {
+    ShardHead head = link.receive(Piece.parser()).getHead();
+    Shard shard = new Shard(head.getPlacement());
+    shard.markWhole(head.getWhole());
+    shard.advance(head.getSettled());
+    head.getReceiptsList().forEach(shard.receipts::add);
+    Image.Source bulk = link::receiveInto;
+    while (true) {
+      Piece piece = link.receive(Piece.parser());
+      switch (piece.getKindCase()) {
+        case PART -> shard.parts.obtain(piece.getPart().getPart()).read(piece.getPart(), bulk);
+        case TABLE -> shard.tables.read(piece.getTable(), bulk);
+        case ROUNDS -> shard.rounds(piece.getRounds().getInfo()).read(piece.getRounds(), bulk);
+        case ATTEMPT -> shard.read(piece.getAttempt(), bulk, buffers);
+        case END -> {
+          return shard;
+        }
+        case HEAD, KIND_NOT_SET -> throw new InvalidArgumentException("unknown piece of a shard");
+      }
+    }
   }
 
   Parts parts() {
@@ -51,20 +85,33 @@ final class Shard {
     return tables;
   }
 
-  void write(long attempt, List<Write> writes, MemorySegment bulk) {
+  /** Writes with receipts come one at a time. */
+  void write(Request request, MemorySegment bulk) {
+    long attempt = request.getAttempt();
+    if (request.hasReceipt() && receipts.contains(request.getReceipt())) {
+      return;
+    }
     synchronized (ledger) {
       if (attempt != Wire.COORDINATOR && !ledger.admits(attempt)) {
         throw refusal();
       }
     }
-    prepare(attempt, writes, new Operands(bulk)).forEach(Change::apply);
+    prepare(attempt, request.getWrite().getWritesList(), new Operands(bulk)).forEach(Change::apply);
+    if (request.hasReceipt()) {
+      receipts.add(request.getReceipt());
+    }
   }
 
   void stage(long attempt, Stage stage, Buffer bulk) {
+    synchronized (ledger) {
+      if (ledger.holds(attempt)) {
+        return; // Sent again after a failover.
+      }
+    }
     Operands operands = new Operands(bulk.bytes());
     List<Change> writes = prepare(attempt, stage.getWritesList(), operands);
     MemorySegment rest = operands.rest();
-    StagedWrites staged = new StagedWrites(writes, bulk.transfer());
+    StagedWrites staged = new StagedWrites(stage.getWritesList(), writes, bulk.share());
     try {
       MemorySegment result = TensorMemory.allocate(rest.byteSize()).copyFrom(rest);
       synchronized (ledger) {
@@ -157,6 +204,52 @@ final class Shard {
     holdings.addAllTables(tables.infos());
     synchronized (ledger) {
       return holdings.addAllStaged(ledger.staged()).addAllApplied(ledger.appliedSteps()).build();
+    }
+  }
+
+  /** Call while nothing changes. */
+  void writeTo(Image image) {
+    synchronized (ledger) {
+      ShardHead.Builder head =
+          ShardHead.newBuilder()
+              .setPlacement(placement)
+              .setWhole(isWhole)
+              .setSettled(ledger.settled())
+              .addAllReceipts(receipts.all());
+      image.add(Piece.newBuilder().setHead(head), List.of());
+      parts.all().forEach(part -> part.writeTo(image));
+      tables.writeTo(image);
+      rounds.values().forEach(each -> each.writeTo(image));
+      ledger.known().forEach(attempt -> writeTo(image, attempt));
+    }
+  }
+
+  private static void writeTo(Image image, Known<StagedWrites, MemorySegment> known) {
+    StagedWrites staged = known.writes();
+    MemorySegment result = known.result() == null ? MemorySegment.NULL : known.result();
+    MemorySegment operands = staged == null ? MemorySegment.NULL : staged.operands().bytes();
+    AttemptImage.Builder attempt =
+        AttemptImage.newBuilder()
+            .setAttempt(known.attempt())
+            .setAnswer(known.answer().toBuilder().setResultBytes(result.byteSize()))
+            .addAllWrites(staged == null ? List.of() : staged.asSent())
+            .setOperandBytes(operands.byteSize());
+    image.add(Piece.newBuilder().setAttempt(attempt), List.of(result, operands));
+  }
+
+  private void read(AttemptImage image, Image.Source bulk, BufferPool buffers) throws IOException {
+    MemorySegment result = TensorMemory.allocate(image.getAnswer().getResultBytes());
+    bulk.fill(result);
+    StagedWrites staged = null;
+    if (image.getAnswer().getState() == Answer.State.STAGED) {
+      Buffer operands = buffers.take(image.getOperandBytes());
+      bulk.fill(operands.bytes());
+      List<Write> writes = image.getWritesList();
+      List<Change> changes = prepare(image.getAttempt(), writes, new Operands(operands.bytes()));
+      staged = new StagedWrites(writes, changes, operands);
+    }
+    synchronized (ledger) {
+      ledger.learn(new Known<>(image.getAttempt(), image.getAnswer(), staged, result));
     }
   }
 

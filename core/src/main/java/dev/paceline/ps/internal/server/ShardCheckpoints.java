@@ -1,5 +1,7 @@
 package dev.paceline.ps.internal.server;
 
+import java.util.function.BiConsumer;
+import java.util.concurrent.Callable;
 import dev.paceline.checkpoint.internal.Held;
 import dev.paceline.checkpoint.internal.LoadPlan;
 import dev.paceline.checkpoint.internal.Probe;
@@ -21,6 +23,7 @@ import java.util.Optional;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Executors;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
@@ -36,18 +39,31 @@ final class ShardCheckpoints {
   private static final CheckpointReply DONE = CheckpointReply.getDefaultInstance();
 
   private final TaskId self;
+  private final String writer;
+  private final BiConsumer<CheckpointRequest, Runnable> onBothCopies;
   private final Shard shard;
   private final Gate gate;
   private final Snapshot snapshot = new Snapshot();
   private final Map<Long, FutureTask<CheckpointReply>> chores = new ConcurrentHashMap<>();
 
-  ShardCheckpoints(TaskId self, Shard shard, Gate gate) {
+  /** The cut that the snapshot is of. */
+  private volatile long copied;
+
+  /** {@code onBothCopies} runs a change, and has the backup {@link #repeat} its request. */
+  ShardCheckpoints(
+      TaskId self,
+      int index,
+      Shard shard,
+      Gate gate,
+      BiConsumer<CheckpointRequest, Runnable> onBothCopies) {
     this.self = self;
+    this.writer = self.job() + "-" + self.index() + (index == self.index() ? "" : "-for-" + index);
     this.shard = shard;
     this.gate = gate;
+    this.onBothCopies = onBothCopies;
   }
 
-  /** Does what needs the store's lock. The result gives the reply, and must run without it. */
+  /** Does what needs the copy's lock. The result gives the reply, and must run without it. */
   Supplier<CheckpointReply> begin(CheckpointRequest request) {
     long id = request.getId();
     switch (request.getKindCase()) {
@@ -57,19 +73,32 @@ final class ShardCheckpoints {
         return () -> attempts;
       }
       case RELEASE -> gate.release();
-      case WHOLE -> shard.markWhole(request.getWhole());
-      case FORGET_STEPS -> shard.forgetSteps();
-      case AWAIT -> {
-        return () -> await(id);
-      }
+      case WHOLE, FORGET_STEPS -> change(request);
       default -> {
-        FutureTask<CheckpointReply> chore = new FutureTask<>(() -> run(request));
-        chores.put(id, chore);
-        Thread.ofPlatform().daemon().name("paceline-checkpoint").start(chore);
+        chores.computeIfAbsent(id, _ -> start(() -> run(request)));
         return () -> await(id);
       }
     }
     return () -> DONE;
+  }
+
+  /** What both copies do. The backup takes a snapshot too, so that a save outlives a failover. */
+  void repeat(CheckpointRequest request) {
+    switch (request.getKindCase()) {
+      case WHOLE -> shard.markWhole(request.getWhole());
+      case FORGET_STEPS -> shard.forgetSteps();
+      case LOAD -> load(request.getLoad());
+      case RESERVE -> {
+        // Only to spare the copy some time. If it fails, so will the copy.
+        var _ = start(Executors.callable(snapshot.reservation(held()), DONE));
+      }
+      case COPY -> {
+        request.getCopy().getAttemptsList().forEach(shard::apply);
+        snapshot.take(held());
+        copied = request.getId();
+      }
+      default -> throw new InvalidArgumentException("unknown request");
+    }
   }
 
   /** A former coordinator will not ask again, and its files would only be removed. */
@@ -88,26 +117,39 @@ final class ShardCheckpoints {
         if (!probe.isVisible()) {
           throw probe.notShared(self, "the coordinator");
         }
-        Probe.write(probe.folder(), self.job() + "-" + self.index()).close();
+        Probe.write(probe.folder(), writer).close();
       }
-      case RESERVE -> snapshot.reservation(held()).run();
+      case RESERVE -> {
+        snapshot.reservation(held()).run();
+        onBothCopies.accept(request, () -> {});
+      }
       case COPY ->
           gate.copy(
               request.getId(),
               () -> {
-                request.getCopy().getAttemptsList().forEach(shard::apply);
-                snapshot.take(held());
+                change(request);
                 reply.addAllSteps(shard.appliedSteps());
               });
-      case WRITE ->
-          reply.setContents(
-              snapshot
-                  .write(URI.create(request.getWrite()), self.job() + "-" + self.index())
-                  .toJson());
-      case LOAD -> load(request.getLoad());
+      case WRITE -> {
+        if (copied != request.getId()) {
+          throw new AbortedException("both servers that had copied a shard for this save are lost");
+        }
+        reply.setContents(snapshot.write(URI.create(request.getWrite()), writer).toJson());
+      }
+      case LOAD -> change(request);
       default -> throw new InvalidArgumentException("unknown request");
     }
     return reply.build();
+  }
+
+  private void change(CheckpointRequest request) {
+    onBothCopies.accept(request, () -> repeat(request));
+  }
+
+  private static FutureTask<CheckpointReply> start(Callable<CheckpointReply> work) {
+    FutureTask<CheckpointReply> chore = new FutureTask<>(work);
+    Thread.ofPlatform().daemon().name("paceline-checkpoint").start(chore);
+    return chore;
   }
 
   private void load(Load load) {

@@ -1,12 +1,13 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.ps.internal.wire.Write;
 import dev.paceline.ps.internal.server.BufferPool.Buffer;
 import java.util.List;
 
 /**
  * A step's writes to this server, checked and with all memory reserved, so applying cannot fail.
  */
-record StagedWrites(List<Change> writes, Buffer operands) {
+record StagedWrites(List<Write> asSent, List<Change> writes, Buffer operands) {
   void apply() {
     writes.forEach(Change::apply);
     operands.close();

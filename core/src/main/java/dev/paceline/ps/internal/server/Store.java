@@ -1,210 +1,188 @@
 package dev.paceline.ps.internal.server;
 
-import dev.paceline.error.AbortedException;
-import dev.paceline.error.InvalidArgumentException;
-import dev.paceline.error.UnavailableException;
-import dev.paceline.ps.internal.protocol.Ledger.Testimony;
-import dev.paceline.ps.internal.server.BufferPool.Buffer;
-import dev.paceline.ps.internal.wire.Answers;
-import dev.paceline.ps.internal.wire.CheckpointReply;
-import dev.paceline.ps.internal.wire.Holdings;
+import dev.paceline.ps.internal.wire.Description;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
-import dev.paceline.ps.internal.wire.RoundStatus;
+import dev.paceline.ps.internal.wire.ShardMap;
+import dev.paceline.error.AbortedException;
+import java.util.concurrent.ConcurrentHashMap;
+import dev.paceline.transport.Credentials;
+import java.time.Duration;
+import java.io.IOException;
 import dev.paceline.transport.internal.Incarnation;
-import java.lang.foreign.MemorySegment;
-import java.util.ArrayList;
+import dev.paceline.transport.internal.Link;
 import java.util.List;
-import java.util.concurrent.locks.Lock;
-import java.util.concurrent.locks.ReadWriteLock;
-import java.util.concurrent.locks.ReentrantReadWriteLock;
-import java.util.function.Supplier;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import java.util.Map;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import org.jspecify.annotations.Nullable;
+import dev.paceline.error.PacelineException;
+import dev.paceline.ps.internal.protocol.Post;
+import dev.paceline.ps.internal.server.BufferPool.Buffer;
 
-/** Answers the requests of the current coordinator and its workers, and refuses all others. */
+/** The copies on one server. It obeys the current coordinator, and refuses all others. */
 final class Store {
-  /** A reply and its bulk bytes, which are valid until it is closed. */
-  record Response(Reply reply, List<MemorySegment> bulk, @Nullable Buffer borrowed)
-      implements AutoCloseable {
-    static final Response EMPTY = of(Reply.newBuilder(), List.of(), null);
-
-    static Response of(Reply.Builder reply, List<MemorySegment> bulk, @Nullable Buffer borrowed) {
-      long bytes = 0;
-      for (MemorySegment part : bulk) {
-        bytes += part.byteSize();
-      }
-      return new Response(reply.setBulkBytes(bytes).build(), bulk, borrowed);
-    }
-
-    @Override
-    public void close() {
-      if (borrowed != null) {
-        borrowed.close();
-      }
-    }
-  }
+  private static final Logger LOG = LoggerFactory.getLogger(Store.class);
 
   private final Incarnation self;
+  private final Credentials credentials;
   private final BufferPool buffers;
+  private final Map<Integer, Copy> copies = new ConcurrentHashMap<>();
 
-  /**
-   * Workers' requests share this lock, and the coordinator's decisions take it alone. So when the
-   * coordinator hears that an attempt is applied or refused, no write of it is still under way.
-   */
-  private final ReadWriteLock lock = new ReentrantReadWriteLock();
+  /** Guarded by this store, as is the next. */
+  private final Post post;
 
-  private final Gate gate = new Gate();
+  private Duration patience = Duration.ofSeconds(30);
 
+  /** That of the post, for requests to check without a lock. */
   private volatile long epoch;
-  private @Nullable Shard shard;
-  private @Nullable ShardCheckpoints checkpoints;
 
-  Store(Incarnation self, BufferPool buffers) {
+  Store(Incarnation self, Credentials credentials, BufferPool buffers) {
     this.self = self;
+    this.credentials = credentials;
     this.buffers = buffers;
+    this.post = new Post(self.id(), new Duties());
   }
 
-  long epoch() {
-    return epoch;
+  synchronized Description.Builder describe() {
+    return Description.newBuilder().setEpoch(epoch).setMap(post.recorded());
   }
 
   Response handle(Request request, Buffer bulk) {
     if (request.getIncarnation() != self.id()) {
-      throw new UnavailableException(self.task() + " has restarted", self.task(), null);
+      return Response.MOVED;
     }
-    if (request.hasCheckpoint()) {
-      Reply.Builder reply = Reply.newBuilder().setCheckpoint(beginCheckpointing(request).get());
-      return Response.of(reply, List.of(), null);
-    }
-    Lock held =
-        switch (request.getKindCase()) {
-          case READ, READ_TABLE, WRITE, STAGE, APPLY, ROUND, CREATE, CREATE_TABLE, ADVANCE ->
-              lock.readLock();
-          default -> lock.writeLock();
-        };
-    while (true) {
-      held.lock();
-      try {
-        if (gate.isOpen() || !waitsForCut(request)) {
-          return request.hasTakeOver() ? takeOver(request.getEpoch()) : serve(request, bulk);
-        }
-      } finally {
-        held.unlock();
-      }
-      gate.awaitOpen();
-    }
-  }
-
-  /** An advance waits too, or a copy could list a step that came after another server's copy. */
-  private static boolean waitsForCut(Request request) {
     return switch (request.getKindCase()) {
-      case READ, READ_TABLE, QUERY, ROUND, TAKE_OVER -> false;
-      default -> true;
+      case CLAIM, RECORD, ADOPT, END -> Response.of(obey(request));
+      default -> {
+        requireEpoch(request.getEpoch());
+        Copy copy = copies.get(request.getShard());
+        yield copy != null && copy.leads() ? copy.serve(request, bulk) : elsewhere();
+      }
     };
   }
 
-  private Supplier<CheckpointReply> beginCheckpointing(Request request) {
-    Lock held = request.getCheckpoint().hasHoldMillis() ? lock.writeLock() : lock.readLock();
-    held.lock();
+  /** Serves the rest of a link as the backup of the pair that the request names. */
+  void follow(Request opening, Link link) throws IOException {
+    long pair = opening.getFeed();
+    Copy copy = opening.getIncarnation() == self.id() ? awaitPair(opening.getShard(), pair) : null;
+    if (copy == null) {
+      return;
+    }
     try {
-      if (request.getEpoch() != epoch) {
-        throw superseded();
+      copy.fill(pair, Shard.read(link, buffers));
+      for (boolean answers = false; ; ) {
+        Request request = link.receive(Request.parser());
+        try (Buffer bulk = buffers.take(request.getBulkBytes())) {
+          link.receiveInto(bulk.bytes());
+          copy.repeat(pair, request, bulk);
+        }
+        answers |= request.hasConfirm();
+        if (answers) {
+          link.send(Reply.getDefaultInstance(), List.of());
+        }
       }
-      if (checkpoints == null) {
-        throw ended();
-      }
-      return checkpoints.begin(request.getCheckpoint());
-    } finally {
-      held.unlock();
+    } catch (PacelineException e) {
+      LOG.warn("{} has stopped following a primary: {}", self.task(), e.getMessage());
     }
   }
 
-  private Response takeOver(long newEpoch) {
-    // Of two coordinators that picked the same epoch, the later is refused.
-    if (newEpoch <= epoch) {
-      throw superseded();
-    }
-    epoch = newEpoch;
-    if (checkpoints != null) {
-      checkpoints.abandon();
-    }
-    Holdings holdings = shard == null ? Holdings.getDefaultInstance() : shard.holdings();
-    return Response.of(Reply.newBuilder().setHoldings(holdings), List.of(), null);
+  synchronized void close() {
+    copies.values().forEach(Copy::discard);
+    copies.clear();
   }
 
-  private Response serve(Request request, Buffer bulk) {
-    if (request.getEpoch() != epoch) {
-      throw superseded();
-    }
+  private synchronized Reply.Builder obey(Request request) {
+    long sender = request.getEpoch();
+    Reply.Builder reply = Reply.newBuilder();
     switch (request.getKindCase()) {
-      case READ -> {
-        Buffer values =
-            shard()
-                .parts()
-                .read(request.getRead().getPartsList(), new Operands(bulk.bytes()), buffers);
-        return Response.of(Reply.newBuilder(), List.of(values.bytes()), values);
+      case CLAIM -> {
+        require(post.claim(sender));
+        copies.values().forEach(Copy::abandonChores);
+        reply.setMap(post.recorded());
       }
-      case READ_TABLE -> {
-        return shard().tables().read(request.getReadTable(), new Operands(bulk.bytes()), buffers);
+      case RECORD -> require(post.record(sender, request.getRecord()));
+      case ADOPT -> {
+        patience = Duration.ofMillis(request.getAdopt().getPatienceMillis());
+        require(post.adopt(sender, request.getAdopt().getMap()));
+        notifyAll();
+        for (Copy copy : copies.values()) {
+          copy.keepOrder(post.adopted().getCopies() > 1);
+          copy.report().ifPresent(reply.getFeedsBuilder()::addFeeds);
+        }
       }
-      case ROUND -> {
-        RoundStatus status = shard().round(request.getAttempt(), request.getRound());
-        return Response.of(Reply.newBuilder().setRound(status), List.of(), null);
-      }
-      case QUERY -> {
-        return testify(shard().query(request.getQuery().getAttemptsList()));
-      }
-      case WRITE ->
-          shard().write(request.getAttempt(), request.getWrite().getWritesList(), bulk.bytes());
-      case STAGE -> shard().stage(request.getAttempt(), request.getStage(), bulk);
-      case APPLY -> shard().apply(request.getAttempt());
-      case CREATE -> shard().parts().create(request.getCreate(), bulk.bytes());
-      case CREATE_TABLE -> shard().tables().obtain(request.getCreateTable());
-      case REMOVE -> {
-        shard().parts().remove(request.getRemove());
-        shard().tables().remove(request.getRemove());
-      }
-      case SETTLE -> shard().settle(request.getSettle());
-      case ADVANCE -> shard().advance(request.getAdvance());
-      case BEGIN -> {
-        shard = new Shard(request.getBegin());
-        checkpoints = new ShardCheckpoints(self.task(), shard, gate);
-      }
-      case END -> {
-        shard = null;
-        checkpoints = null;
+      default -> {
+        require(post.end(sender));
         buffers.clear();
       }
-      case TAKE_OVER, CHECKPOINT, KIND_NOT_SET ->
-          throw new InvalidArgumentException("unknown request");
     }
-    return Response.EMPTY;
+    return reply;
   }
 
-  private static Response testify(List<Testimony<MemorySegment>> testimonies) {
-    Answers.Builder answers = Answers.newBuilder();
-    List<MemorySegment> results = new ArrayList<>();
-    for (Testimony<MemorySegment> testimony : testimonies) {
-      MemorySegment result = testimony.result() == null ? MemorySegment.NULL : testimony.result();
-      answers.addAnswers(testimony.answer().toBuilder().setResultBytes(result.byteSize()));
-      results.add(result);
+  private void require(boolean obeyed) {
+    epoch = post.epoch();
+    if (!obeyed) {
+      throw superseded();
     }
-    return Response.of(Reply.newBuilder().setAnswers(answers), results, null);
   }
 
-  private Shard shard() {
-    if (shard == null) {
-      throw ended();
+  private void requireEpoch(long sender) {
+    if (sender != epoch) {
+      throw superseded();
     }
-    return shard;
   }
 
-  private AbortedException ended() {
-    return new AbortedException("the job has ended", self.task(), null);
+  private synchronized Response elsewhere() {
+    if (post.recorded().getShardsCount() == 0) {
+      throw new AbortedException("the job has ended", self.task(), null);
+    }
+    return Response.MOVED;
+  }
+
+  /** The primary may have had the map first. */
+  private synchronized @Nullable Copy awaitPair(int shard, long pair) {
+    long deadline = System.nanoTime() + patience.toNanos();
+    try {
+      while (post.adopted().getVersion() < pair && deadline - System.nanoTime() > 0) {
+        NANOSECONDS.timedWait(this, deadline - System.nanoTime());
+      }
+    } catch (InterruptedException _) {
+      Thread.currentThread().interrupt();
+    }
+    Copy copy = copies.get(shard);
+    return copy != null && copy.follows(pair) ? copy : null;
   }
 
   private AbortedException superseded() {
     return new AbortedException(
         "another coordinator has taken over " + self.task(), self.task(), null);
+  }
+
+  private final class Duties implements Post.Actions {
+    @Override
+    public void discard(int shard) {
+      Copy copy = copies.remove(shard);
+      if (copy != null) {
+        copy.discard();
+      }
+    }
+
+    @Override
+    public void lead(int shard, ShardMap map) {
+      Copy copy = copies.computeIfAbsent(shard, _ -> empty(shard, 0));
+      copy.keepOrder(map.getCopies() > 1);
+      copy.lead(
+          map.getShards(shard).hasBackup() ? new Feed(shard, map, credentials, patience) : null);
+    }
+
+    @Override
+    public void follow(int shard, long pair) {
+      copies.put(shard, empty(shard, pair));
+    }
+
+    private Copy empty(int shard, long pair) {
+      return new Copy(self.task(), shard, pair, buffers, Store.this::requireEpoch);
+    }
   }
 }

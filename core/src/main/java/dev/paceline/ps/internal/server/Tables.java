@@ -1,11 +1,22 @@
 package dev.paceline.ps.internal.server;
 
+import java.util.ArrayList;
+import dev.paceline.tensor.DType;
+import java.util.HashMap;
+import java.io.IOException;
+import dev.paceline.checkpoint.internal.KeyedRows;
+import dev.paceline.ps.internal.wire.Piece;
+import dev.paceline.tensor.Shape;
+import java.util.stream.Stream;
+import dev.paceline.ps.internal.wire.TableImage;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.TensorMemory;
+import dev.paceline.ps.internal.wire.VariableInfo;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NotFoundException;
 import dev.paceline.optim.internal.OptimizerCodec;
 import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.server.BufferPool.Buffer;
-import dev.paceline.ps.internal.server.Store.Response;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.TablePart;
 import dev.paceline.ps.internal.wire.TableRead;
@@ -69,7 +80,7 @@ final class Tables {
         shard.lookUp(keys, rows.bytes());
         yield Response.of(Reply.newBuilder(), List.of(rows.bytes()), rows);
       }
-      case SIZE -> Response.of(Reply.newBuilder().setTableSize(shard.size()), List.of(), null);
+      case SIZE -> Response.of(Reply.newBuilder().setTableSize(shard.size()));
       case ALL -> Response.of(Reply.newBuilder(), List.of(shard.readAll()), null);
       case KIND_NOT_SET -> throw new InvalidArgumentException("unknown request");
     };
@@ -81,6 +92,34 @@ final class Tables {
     MemorySegment gradient = operands.take(write.getRows() * shard.rowBytes());
     return new TableWrite(
         shard.prepare(OptimizerCodec.decode(write.getOptimizer().toByteArray()), keys, gradient));
+  }
+
+  void writeTo(Image image) {
+    for (Table table : tables.values()) {
+      KeyedRows.Image rows = table.shard().image((_, bytes) -> TensorMemory.allocateNative(bytes));
+      TableImage.Builder piece =
+          TableImage.newBuilder().setTable(table.info()).putAllUpdates(rows.updates());
+      List<MemorySegment> memory = new ArrayList<>();
+      rows.columns()
+          .forEach(
+              (name, column) -> {
+                piece.addColumns(Wire.info(name, column.dtype(), column.shape()));
+                memory.add(TensorMemory.bytes(column));
+              });
+      image.addCopied(Piece.newBuilder().setTable(piece), memory);
+    }
+  }
+
+  void read(TableImage image, Image.Source bulk) throws IOException {
+    Map<String, Tensor> columns = new HashMap<>();
+    for (VariableInfo column : image.getColumnsList()) {
+      DType dtype = Wire.dtype(column);
+      Shape shape = Wire.shape(column);
+      MemorySegment bytes = TensorMemory.allocateNative(shape.size() * dtype.byteSize());
+      bulk.fill(bytes);
+      columns.put(column.getName(), TensorMemory.wrap(dtype, shape, bytes));
+    }
+    obtain(image.getTable()).restore(image.getUpdatesMap(), Stream.of(columns));
   }
 
   private TableShard get(String name) {

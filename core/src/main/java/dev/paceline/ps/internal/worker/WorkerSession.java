@@ -44,6 +44,7 @@ final class WorkerSession implements StreamObserver<ToWorker> {
   public void onNext(ToWorker message) {
     switch (message.getKindCase()) {
       case JOB -> start(message.getJob());
+      case MAP -> requireNonNull(servers).follow(message.getMap());
       case RUN -> runner().enqueue(message.getRun().getAssignmentsList());
       case CANCEL -> runner().cancel(message.getCancel().getAttemptsList());
       case RECALL -> runner().returnUnstarted();

@@ -1,5 +1,6 @@
 package dev.paceline.remote.internal.session;
 
+import com.google.protobuf.ByteString;
 import dev.paceline.transport.Credentials;
 import java.io.Serializable;
 
@@ -7,6 +8,9 @@ import java.io.Serializable;
 public interface Binder extends AutoCloseable {
   /** Turns a shipped handle back into a usable object, and leaves all else alone. */
   Object bind(Object decoded);
+
+  /** Takes what the strategy has announced, perhaps not for the first time. It must not block. */
+  default void hear(ByteString bulletin) {}
 
   @Override
   default void close() {}

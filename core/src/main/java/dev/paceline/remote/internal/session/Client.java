@@ -34,9 +34,11 @@ public final class Client implements Locator {
   private final Stays stays = new Stays();
   private final Map<TaskId, ControlStream> streams = new ConcurrentHashMap<>();
   private final Caller caller;
+  private final Session session;
   private volatile ClusterSpec cluster;
   private final AtomicLong version = new AtomicLong();
   private volatile boolean closed;
+  private ByteString bulletin = ByteString.EMPTY;
 
   private Client(
       ClusterSpec cluster,
@@ -49,25 +51,33 @@ public final class Client implements Locator {
     this.heartbeatTimeout = heartbeatTimeout;
     this.binder = onTasks;
     this.caller = new Caller(this, stays, shipments::pack, shipments.classes(), here, null);
+    this.session = new SessionView(caller, 0);
   }
 
   public static Session open(
       ClusterSpec cluster, Credentials credentials, Duration heartbeatTimeout) {
-    return new SessionView(
-        new Client(cluster, credentials, heartbeatTimeout, each -> each, ByteString.EMPTY).caller,
-        0);
+    return new Client(cluster, credentials, heartbeatTimeout, each -> each, ByteString.EMPTY).session;
   }
 
   /** Opens a strategy's session, in which its handles work. */
-  public static Session open(
+  public static Client open(
       ClusterSpec cluster,
       Credentials credentials,
       Duration heartbeatTimeout,
       Binder here,
       Binder.Recipe onTasks) {
     ByteString recipe = Codec.encode(onTasks).read(0, Integer.MAX_VALUE);
-    return new SessionView(
-        new Client(cluster, credentials, heartbeatTimeout, here, recipe).caller, 0);
+    return new Client(cluster, credentials, heartbeatTimeout, here, recipe);
+  }
+
+  public Session session() {
+    return session;
+  }
+
+  /** Tells the binder of every task, also of those that the session uses later. */
+  public synchronized void announce(ByteString latest) {
+    bulletin = latest;
+    streams.values().forEach(stream -> stream.announce(latest));
   }
 
   @Override
@@ -131,6 +141,7 @@ public final class Client implements Locator {
               fetch -> subject(route, fetch),
               reason -> end(route, reason));
       streams.put(task, stream);
+      stream.announce(bulletin);
       stream.start(credentials, heartbeatTimeout, binder);
     }
     return stream.route();

@@ -35,6 +35,7 @@ final class ControlStream {
   private final Object telling = new Object();
   private volatile @Nullable Peer peer;
   private @Nullable StreamObserver<ToTask> outbound;
+  private ByteString bulletin = ByteString.EMPTY;
 
   ControlStream(
       Route route,
@@ -69,6 +70,14 @@ final class ControlStream {
   synchronized void send(ToTask.Builder message) {
     if (outbound != null) {
       outbound.onNext(message.build());
+    }
+  }
+
+  /** Sends it now, or else right after the opening. */
+  synchronized void announce(ByteString latest) {
+    bulletin = latest;
+    if (!latest.isEmpty()) {
+      send(ToTask.newBuilder().setBulletin(latest));
     }
   }
 
@@ -107,6 +116,7 @@ final class ControlStream {
     synchronized (this) {
       outbound = stream;
       send(ToTask.newBuilder().setOpening(opening));
+      announce(bulletin);
     }
   }
 

@@ -29,6 +29,7 @@ final class HostedSession {
   private final Stays stays = new Stays();
   private final TaskLocator locator;
   private final Values values;
+  private final Binder binder;
   private final Caller caller;
   private final Map<Long, Object> functions = new ConcurrentHashMap<>();
   private volatile boolean closed;
@@ -46,9 +47,8 @@ final class HostedSession {
             host.credentials(),
             Duration.ofMillis(opening.getConnectTimeoutMillis()));
     this.values = new Values(host.task());
-    this.caller =
-        new Caller(
-            locator, stays, Codec::encode, classes, binder(opening, host.credentials()), this);
+    this.binder = binder(opening, host.credentials());
+    this.caller = new Caller(locator, stays, Codec::encode, classes, binder, this);
   }
 
   TaskId task() {
@@ -74,6 +74,8 @@ final class HostedSession {
   void received(ToTask message) {
     if (message.hasNews()) {
       locator.received(message.getNews());
+    } else if (message.hasBulletin()) {
+      binder.hear(message.getBulletin());
     } else {
       client.received(message.getRange());
     }

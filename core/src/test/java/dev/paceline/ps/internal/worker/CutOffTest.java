@@ -1,5 +1,7 @@
 package dev.paceline.ps.internal.worker;
 
+import dev.paceline.ps.internal.wire.Holders;
+import dev.paceline.ps.internal.wire.ShardMap;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.paceline.cluster.Address;
@@ -84,10 +86,10 @@ class CutOffTest {
       StreamObserver<ToWorker> stream =
           WorkerGrpc.newStub(peer.channel()).serve(Streams.observer(heard::add, _ -> {}));
       ServerInfo.Builder nobody =
-          ServerInfo.newBuilder().setTask("ps:0").setAddress(ports.claim().toString());
+          ServerInfo.newBuilder().setIncarnation(1).setTask("ps:0").setAddress(ports.claim().toString());
       stream.onNext(
           ToWorker.newBuilder()
-              .setJob(JobInfo.newBuilder().setStallTimeoutMillis(60_000).addServers(nobody))
+              .setJob(JobInfo.newBuilder().setStallTimeoutMillis(60_000).setMap(ShardMap.newBuilder().addServers(nobody).addShards(Holders.getDefaultInstance())))
               .build());
       Assignment.Builder assignment =
           Assignment.newBuilder()

@@ -1,0 +1,286 @@
+package dev.paceline.ps.internal.coordinator;
+
+import dev.paceline.ps.internal.wire.Adoption;
+import dev.paceline.ps.internal.wire.Reply;
+import dev.paceline.ps.internal.wire.Request;
+import dev.paceline.ps.internal.wire.ShardMap;
+import dev.paceline.cluster.Address;
+import java.util.ArrayList;
+import dev.paceline.transport.internal.Backoff;
+import dev.paceline.error.CancelledException;
+import dev.paceline.cluster.ClusterSpec;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
+import dev.paceline.transport.internal.Directory;
+import java.time.Duration;
+import dev.paceline.transport.internal.Failures;
+import java.util.HashMap;
+import dev.paceline.error.InternalException;
+import java.util.List;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import java.util.Map;
+import dev.paceline.ps.internal.protocol.Mapper;
+import dev.paceline.ps.internal.protocol.Maps;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+import java.util.Optional;
+import dev.paceline.error.PacelineException;
+import dev.paceline.transport.internal.Peer;
+import java.util.SortedMap;
+import dev.paceline.cluster.TaskId;
+import java.util.TreeMap;
+import dev.paceline.error.UnavailableException;
+
+/** Tells the {@link Mapper} what becomes of the servers, and puts its maps in force. */
+final class Steward {
+  private static final Logger LOG = LoggerFactory.getLogger(Steward.class);
+  private static final long TICK_MILLIS = 50;
+
+  private final ClusterSpec cluster;
+  private final Settings settings;
+  private final long epoch;
+  private final Threads threads = new Threads();
+  private final CompletableFuture<PacelineException> end = new CompletableFuture<>();
+
+  // These are guarded by the steward.
+  private final Mapper mapper;
+  private final SortedMap<Integer, Member> members = new TreeMap<>();
+  private final Map<Integer, UnavailableException> lostShards = new HashMap<>();
+  private final List<Consumer<ShardMap>> followers = new ArrayList<>();
+  private boolean closed;
+
+  private volatile ShardMap inForce = ShardMap.getDefaultInstance();
+
+  Steward(ClusterSpec cluster, Settings settings, Muster.Claimed claimed) {
+    this.cluster = cluster;
+    this.settings = settings;
+    this.epoch = claimed.epoch();
+    this.mapper = claimed.succession().mapper(epoch, settings.copies());
+    this.members.putAll(claimed.members());
+  }
+
+  /** Returns once the first map is in force. */
+  synchronized void start() {
+    for (int server = 0; server < mapper.map().getServersCount(); server++) {
+      Member member = members.get(server);
+      if (member == null) {
+        LOG.warn("Going on without {}, which does not answer", task(server));
+        recall(server);
+      } else {
+        watch(server, member);
+      }
+    }
+    threads.start("steward", this::run);
+    while (inForce.getVersion() == 0 && !end.isDone()) {
+      pause();
+    }
+    if (end.isDone()) {
+      throw Failures.rethrown(end.join());
+    }
+  }
+
+  /** Waits until each shard has all its copies, but no longer than a heartbeat time-out. */
+  synchronized void awaitCopies() {
+    long deadline = System.nanoTime() + settings.heartbeatTimeout().toNanos();
+    while (Maps.copies(inForce) < settings.copies()
+        && !end.isDone()
+        && deadline - System.nanoTime() > 0) {
+      pause();
+    }
+  }
+
+  ShardMap map() {
+    return inForce;
+  }
+
+  /** Tells the follower of the map, now and at each change. It must not block. */
+  synchronized void follow(Consumer<ShardMap> follower) {
+    followers.add(follower);
+    follower.accept(inForce);
+  }
+
+  /** Completes if the job cannot go on: a shard is lost, or another coordinator has come. */
+  CompletableFuture<PacelineException> end() {
+    return end;
+  }
+
+  /** For each shard that is lost, why. */
+  synchronized Map<Integer, UnavailableException> lostShards() {
+    return Map.copyOf(lostShards);
+  }
+
+  synchronized List<Member> members() {
+    return List.copyOf(members.values());
+  }
+
+  synchronized Optional<Peer> peer(int server) {
+    return Optional.ofNullable(members.get(server)).map(Member::peer);
+  }
+
+  /** Stops changing the map. The members stay connected. */
+  void stop() {
+    synchronized (this) {
+      closed = true;
+    }
+    threads.stop();
+  }
+
+  private void run() {
+    long patience = settings.heartbeatTimeout().toNanos();
+    try {
+      for (long worked = System.nanoTime(); ; ) {
+        try {
+          if (!enforce()) {
+            return;
+          }
+          worked = System.nanoTime();
+        } catch (UnavailableException e) {
+          // The heartbeats tell whether it is dead. One whose links alone fail is of no use either.
+          if (System.nanoTime() - worked > 2 * patience) {
+            members().stream()
+                .filter(member -> e.task().equals(Optional.of(member.task())))
+                .forEach(member -> member.lose(e));
+            worked = System.nanoTime();
+          }
+          pause();
+        }
+      }
+    } catch (CancelledException _) {
+      // The coordinator is closing.
+    } catch (PacelineException e) {
+      end.complete(e);
+    } catch (RuntimeException | Error e) {
+      end.complete(new InternalException("could not keep track of the servers: " + e, e));
+    }
+  }
+
+  /** One round with the servers. Returns false if there is no need for another. */
+  private boolean enforce() {
+    ShardMap map;
+    List<Member> asked;
+    synchronized (this) {
+      if (end.isDone()) {
+        return false;
+      }
+      map = mapper.map();
+      asked = members();
+    }
+    Request.Builder request = Request.newBuilder().setEpoch(epoch);
+    if (map.getVersion() != inForce.getVersion()) {
+      Member.callAll(asked, request.setRecord(map));
+    }
+    long patience = settings.stallTimeout().dividedBy(2).toMillis();
+    List<Reply> replies =
+        Member.callAll(
+            asked, request.setAdopt(Adoption.newBuilder().setMap(map).setPatienceMillis(patience)));
+    synchronized (this) {
+      publish(map);
+      if (settings.copies() == 1 && mapper.map().equals(map)) {
+        return false;
+      }
+      replies.forEach(reply -> reply.getFeeds().getFeedsList().forEach(mapper::reported));
+      if (mapper.map().equals(map)) {
+        pause();
+        mapper.tick();
+      }
+      return true;
+    }
+  }
+
+  private void publish(ShardMap map) {
+    if (map.getVersion() > inForce.getVersion()) {
+      if (Maps.copies(map) == 2 && Maps.copies(inForce) == 1) {
+        LOG.info("Every shard has two copies");
+      }
+      inForce = map;
+      followers.forEach(follower -> follower.accept(map));
+      notifyAll();
+    }
+  }
+
+  private void watch(int server, Member member) {
+    member.onLoss(why -> lost(server, why));
+  }
+
+  private synchronized void lost(int server, UnavailableException why) {
+    if (closed) {
+      return;
+    }
+    members.remove(server);
+    mapper.lost(server);
+    ShardMap map = mapper.map();
+    if (Maps.copies(map) > 0) {
+      LOG.warn("{}. The other copies of its shards take over", why.getMessage());
+      recall(server);
+      notifyAll();
+      return;
+    }
+    UnavailableException error =
+        new UnavailableException(
+            why.getMessage() + ", and the variables that it held are lost",
+            why.task().orElse(null),
+            why.getCause());
+    for (int shard = 0; shard < map.getShardsCount(); shard++) {
+      if (Maps.copies(map, shard) == 0) {
+        lostShards.putIfAbsent(shard, error);
+      }
+    }
+    end.complete(error);
+    publish(map); // To clients alone, which then stop waiting for a failover.
+  }
+
+  /** Looks for the server until it answers, thawed or restarted. */
+  private void recall(int server) {
+    TaskId task = task(server);
+    Address address = cluster.address(task);
+    threads.start(
+        "recall-" + task,
+        () -> {
+          Backoff backoff = new Backoff(task + " at " + address + " to return");
+          try {
+            while (!end.isDone() && !hasReturned(server, address)) {
+              backoff.pause();
+            }
+          } catch (CancelledException _) {
+            // The coordinator is closing.
+          }
+        });
+  }
+
+  private boolean hasReturned(int server, Address address) {
+    Member member;
+    try {
+      Peer peer = Peer.connect(task(server), address, settings.credentials());
+      member = Member.of(peer, address, settings, each -> Directory.introduce(each, cluster));
+    } catch (PacelineException e) {
+      LOG.debug("{} has not returned", task(server), e);
+      return false;
+    }
+    synchronized (this) {
+      if (closed || end.isDone()) {
+        member.close();
+        return true;
+      }
+      LOG.info("{} is back", member.task());
+      members.put(server, member);
+      mapper.returned(server, member.info());
+      watch(server, member);
+      notifyAll();
+      return true;
+    }
+  }
+
+  private TaskId task(int server) {
+    return cluster.tasks(TaskId.PS).get(server);
+  }
+
+  /** Waits for news, but no longer than a tick. */
+  private synchronized void pause() {
+    try {
+      NANOSECONDS.timedWait(this, Duration.ofMillis(TICK_MILLIS).toNanos());
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new CancelledException("interrupted while waiting for the parameter servers", e);
+    }
+  }
+}

@@ -1,0 +1,41 @@
+package dev.paceline.ps.internal.server;
+
+import dev.paceline.ps.internal.wire.Reply;
+import dev.paceline.transport.internal.Failures;
+import java.util.List;
+import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
+import dev.paceline.error.PacelineException;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.server.BufferPool.Buffer;
+
+/** A reply and its bulk bytes, which are valid until it is closed. */
+record Response(Reply reply, List<MemorySegment> bulk, @Nullable Buffer borrowed)
+    implements AutoCloseable {
+  static final Response EMPTY = of(Reply.newBuilder());
+  static final Response MOVED = of(Reply.newBuilder().setMoved(Wire.NOTHING));
+
+  static Response of(Reply.Builder reply) {
+    return of(reply, List.of(), null);
+  }
+
+  static Response of(Reply.Builder reply, List<MemorySegment> bulk, @Nullable Buffer borrowed) {
+    long bytes = 0;
+    for (MemorySegment part : bulk) {
+      bytes += part.byteSize();
+    }
+    return new Response(reply.setBulkBytes(bytes).build(), bulk, borrowed);
+  }
+
+  static Response refusing(PacelineException error, TaskId self) {
+    return of(Reply.newBuilder().setFailure(Failures.encode(error, self)));
+  }
+
+  @Override
+  public void close() {
+    if (borrowed != null) {
+      borrowed.close();
+    }
+  }
+}
