@@ -238,7 +238,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     private Duration taskTimeout = Duration.ofMinutes(30);
     private int queueCapacity = 1 << 18;
     private int maxTries = 5;
-    private int copies = 1;
+    private @Nullable Integer copies;
     private int replicasPerWorker = 1;
     private Partitioner partitioner = Partitioner.fixed(1);
     private Duration startDelayPerWorker = Duration.ZERO;
@@ -286,7 +286,8 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
     /**
      * How many servers hold each value: 1 or 2. With 2 the job outlives any one server, and loses
-     * nothing. That takes at least two servers and twice the memory. The default is 1.
+     * nothing. That takes at least two servers and twice the memory. The default is what {@code
+     * PACELINE_COPIES} says, or else 1.
      */
     public Builder copies(int count) {
       if (count != 1 && count != 2) {
@@ -326,6 +327,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
         throw new InvalidArgumentException(
             "parameter-server training needs a 'ps' job in the cluster");
       }
+      int copies = this.copies == null ? copiesInEnvironment() : this.copies;
       if (cluster.tasks(TaskId.PS).size() < copies) {
         throw new InvalidArgumentException("two copies need two parameter servers, not one");
       }
@@ -366,6 +368,17 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
         }
         throw e;
       }
+    }
+
+    private static int copiesInEnvironment() {
+      String value = System.getenv().getOrDefault("PACELINE_COPIES", "").strip();
+      return switch (value) {
+        case "", "1" -> 1;
+        case "2" -> 2;
+        default ->
+            throw new InvalidArgumentException(
+                "PACELINE_COPIES must be 1 or 2, not '" + value + "'");
+      };
     }
 
     private static Duration positive(String option, Duration value) {

@@ -1,19 +1,19 @@
 package dev.paceline.ps.internal.client;
 
-import java.util.ArrayList;
-import org.jspecify.annotations.Nullable;
-import java.util.OptionalLong;
+import static java.util.Objects.requireNonNull;
+
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
-import static java.util.Objects.requireNonNull;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.transport.internal.Failures;
 import dev.paceline.transport.internal.Link;
-import dev.paceline.transport.internal.LinkPool;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.OptionalLong;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One request to one shard. Sending and awaiting are apart, so calls to many shards overlap. With

@@ -1,11 +1,11 @@
 package dev.paceline.ps.internal.client;
 
-import dev.paceline.ps.internal.wire.ShardMap;
 import com.google.protobuf.ByteString;
-import dev.paceline.error.DataLossException;
 import com.google.protobuf.InvalidProtocolBufferException;
 import dev.paceline.error.CancelledException;
+import dev.paceline.error.DataLossException;
 import dev.paceline.ps.internal.wire.JobInfo;
+import dev.paceline.ps.internal.wire.ShardMap;
 import dev.paceline.remote.internal.session.Binder;
 import dev.paceline.remote.internal.session.HostedCall;
 import dev.paceline.strategy.internal.Update;

@@ -1,17 +1,18 @@
 package dev.paceline.ps.internal.client;
 
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.ps.internal.protocol.Maps;
 import dev.paceline.ps.internal.wire.ServerInfo;
 import dev.paceline.ps.internal.wire.ShardMap;
-import dev.paceline.error.CancelledException;
-import java.util.concurrent.CopyOnWriteArrayList;
 import dev.paceline.transport.Credentials;
-import java.time.Duration;
 import dev.paceline.transport.internal.LinkPool;
+import java.time.Duration;
 import java.util.List;
-import dev.paceline.ps.internal.protocol.Maps;
-import dev.paceline.error.PacelineException;
-import dev.paceline.cluster.TaskId;
-import dev.paceline.error.UnavailableException;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.TimeUnit;
 
 /** The way to each shard's primary, according to the latest map. Thread-safe. */
 final class Routes {
@@ -79,7 +80,7 @@ final class Routes {
     }
     try {
       if (routes.get(shard).equals(failed)) {
-        wait(RETRY_MILLIS);
+        TimeUnit.MILLISECONDS.timedWait(this, RETRY_MILLIS);
       }
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();

@@ -1,24 +1,22 @@
 package dev.paceline.ps.internal.client;
 
-import dev.paceline.ps.internal.wire.Receipt;
-import dev.paceline.ps.internal.wire.ShardMap;
-import java.util.Deque;
-import java.util.concurrent.ThreadLocalRandom;
-import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.wire.JobInfo;
+import dev.paceline.ps.internal.wire.Receipt;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
+import dev.paceline.ps.internal.wire.ShardMap;
 import dev.paceline.ps.internal.wire.Writes;
 import dev.paceline.strategy.internal.Update;
 import dev.paceline.transport.Credentials;
-import dev.paceline.transport.internal.LinkPool;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Deque;
 import java.util.List;
 import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.concurrent.ThreadLocalRandom;
 
 /**
  * A job's parameter servers, as the coordinator or a worker calls them. Thread-safe. The index of a

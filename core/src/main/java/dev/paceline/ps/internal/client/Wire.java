@@ -1,16 +1,13 @@
 package dev.paceline.ps.internal.client;
 
-import dev.paceline.ps.internal.wire.ServerInfo;
-import dev.paceline.cluster.Address;
-import dev.paceline.transport.Credentials;
-import java.time.Duration;
-import dev.paceline.transport.internal.LinkPool;
-import dev.paceline.cluster.TaskId;
 import com.google.protobuf.UnsafeByteOperations;
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.optim.internal.OptimizerCodec;
 import dev.paceline.ps.internal.wire.Nothing;
+import dev.paceline.ps.internal.wire.ServerInfo;
 import dev.paceline.ps.internal.wire.TablePart;
 import dev.paceline.ps.internal.wire.VariableInfo;
 import dev.paceline.ps.internal.wire.Write;
@@ -20,6 +17,9 @@ import dev.paceline.strategy.internal.Operation.Descend;
 import dev.paceline.strategy.internal.Operation.Plain;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.LinkPool;
+import java.time.Duration;
 import java.util.Arrays;
 
 /** Translates between the protocol's messages and the types that the rest of the code uses. */

@@ -1,9 +1,7 @@
 package dev.paceline.ps.internal.coordinator;
 
-import java.util.Optional;
-import java.util.function.Supplier;
-import dev.paceline.cluster.TaskId;
 import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.transport.internal.Backoff;
 import dev.paceline.transport.internal.Directory;
@@ -16,8 +14,10 @@ import io.grpc.stub.StreamObserver;
 import java.util.ArrayList;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.Semaphore;
+import java.util.function.Supplier;
 
 /** Keeps one parameter server told of the cluster, and lets in the workers that apply there. */
 final class Admissions implements Runnable {
@@ -48,8 +48,8 @@ final class Admissions implements Runnable {
       while (true) {
         Optional<Peer> server = connection.get();
         if (server.isPresent()) {
- leadUntilBroken(server.get());
-}
+          leadUntilBroken(server.get());
+        }
         backoff.pause();
       }
     } catch (InterruptedException | CancelledException _) {

@@ -7,7 +7,6 @@ import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.client.Call;
 import dev.paceline.ps.internal.client.Servers;
-import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.wire.CheckpointReply;
 import dev.paceline.ps.internal.wire.CheckpointRequest;
 import dev.paceline.ps.internal.wire.Request;

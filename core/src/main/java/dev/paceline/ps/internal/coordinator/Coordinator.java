@@ -1,6 +1,5 @@
 package dev.paceline.ps.internal.coordinator;
 
-import dev.paceline.ps.internal.protocol.Maps;
 import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
@@ -10,6 +9,7 @@ import dev.paceline.error.PacelineException;
 import dev.paceline.ps.RemoteValue;
 import dev.paceline.ps.internal.client.DirectAccess;
 import dev.paceline.ps.internal.protocol.Closure;
+import dev.paceline.ps.internal.protocol.Maps;
 import dev.paceline.ps.internal.wire.StepName;
 import dev.paceline.remote.Session;
 import dev.paceline.remote.internal.Shipments;
@@ -194,12 +194,13 @@ public final class Coordinator implements AutoCloseable {
   }
 
   private Session openSession(ClusterSpec cluster) {
-    Client client = Client.open(
-        cluster,
-        settings.credentials(),
-        settings.heartbeatTimeout(),
-        job.catalog()::bind,
-        new DirectAccess.OnTask(job.info()));
+    Client client =
+        Client.open(
+            cluster,
+            settings.credentials(),
+            settings.heartbeatTimeout(),
+            job.catalog()::bind,
+            new DirectAccess.OnTask(job.info()));
     job.steward().follow(map -> client.announce(map.toByteString()));
     return client.session();
   }

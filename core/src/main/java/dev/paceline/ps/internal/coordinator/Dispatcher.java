@@ -1,6 +1,5 @@
 package dev.paceline.ps.internal.coordinator;
 
-import dev.paceline.ps.internal.wire.ShardMap;
 import static java.util.Objects.requireNonNull;
 
 import dev.paceline.cluster.TaskId;
@@ -11,6 +10,7 @@ import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.protocol.Attempt;
 import dev.paceline.ps.internal.protocol.Closure;
 import dev.paceline.ps.internal.protocol.Scheduler;
+import dev.paceline.ps.internal.wire.ShardMap;
 import dev.paceline.transport.internal.Failures;
 import java.time.Duration;
 import java.util.HashMap;

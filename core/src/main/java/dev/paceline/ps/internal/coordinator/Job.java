@@ -1,36 +1,23 @@
 package dev.paceline.ps.internal.coordinator;
 
-import java.util.Collection;
-import dev.paceline.ps.internal.protocol.Succession;
-import static java.util.concurrent.TimeUnit.NANOSECONDS;
-
-import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
-import dev.paceline.cluster.TaskId;
 import dev.paceline.error.AbortedException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
-import dev.paceline.error.UnavailableException;
 import dev.paceline.ps.internal.client.Servers;
 import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.protocol.Attempt;
 import dev.paceline.ps.internal.protocol.StepSet;
+import dev.paceline.ps.internal.protocol.Succession;
 import dev.paceline.ps.internal.wire.Advance;
-import dev.paceline.ps.internal.wire.DescribeRequest;
-import dev.paceline.ps.internal.wire.Description;
 import dev.paceline.ps.internal.wire.Holdings;
 import dev.paceline.ps.internal.wire.JobInfo;
-import dev.paceline.ps.internal.wire.ParameterServerGrpc;
 import dev.paceline.ps.internal.wire.Placement;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
-import dev.paceline.ps.internal.wire.ServerInfo;
-import dev.paceline.transport.internal.Failures;
 import dev.paceline.transport.internal.Peer;
-import io.grpc.StatusRuntimeException;
-import java.util.ArrayList;
+import java.util.Collection;
 import java.util.List;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -217,7 +204,8 @@ public final class Job {
     if (isResumed) {
       LOG.warn("Resuming a job whose coordinator did not close: its variables and steps are kept");
       if (!found.isCertain()) {
-        LOG.warn("A server has restarted meanwhile. If it ran alone before that, those steps are lost");
+        LOG.warn(
+            "A server has restarted meanwhile. If it ran alone before that, those steps are lost");
       }
     } else if (found.foundJob()) {
       LOG.warn("The servers hold only part of an earlier job, which cannot go on. Starting afresh");

@@ -1,28 +1,29 @@
 package dev.paceline.ps.internal.coordinator;
 
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.wire.DescribeRequest;
 import dev.paceline.ps.internal.wire.Description;
 import dev.paceline.ps.internal.wire.ParameterServerGrpc;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.ServerInfo;
-import dev.paceline.cluster.Address;
-import java.util.ArrayList;
-import dev.paceline.error.CancelledException;
-import java.util.Collection;
-import java.util.concurrent.CompletableFuture;
-import java.util.function.Consumer;
 import dev.paceline.transport.internal.Failures;
-import java.io.IOException;
 import dev.paceline.transport.internal.Link;
 import dev.paceline.transport.internal.LinkPool;
-import java.util.List;
-import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import dev.paceline.transport.internal.Peer;
-import dev.paceline.cluster.TaskId;
-import dev.paceline.error.UnavailableException;
-import dev.paceline.ps.internal.client.Wire;
 import io.grpc.StatusRuntimeException;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
 
 /** A coordinator's connection to one incarnation of a server, whichever shards that holds. */
 final class Member implements AutoCloseable {

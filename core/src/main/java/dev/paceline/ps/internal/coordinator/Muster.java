@@ -1,29 +1,29 @@
 package dev.paceline.ps.internal.coordinator;
 
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.protocol.Succession;
+import dev.paceline.ps.internal.protocol.Succession.Witness;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.ShardMap;
-import dev.paceline.cluster.Address;
 import dev.paceline.transport.internal.Backoff;
-import dev.paceline.error.CancelledException;
-import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.transport.internal.Peer;
 import java.util.Collection;
-import java.util.function.Consumer;
-import java.util.function.Function;
 import java.util.HashMap;
-import java.util.stream.IntStream;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
-import dev.paceline.transport.internal.Peer;
 import java.util.SortedMap;
-import dev.paceline.ps.internal.protocol.Succession;
-import dev.paceline.cluster.TaskId;
-import java.util.function.ToLongFunction;
 import java.util.TreeMap;
-import dev.paceline.error.UnavailableException;
-import dev.paceline.ps.internal.client.Wire;
-import dev.paceline.ps.internal.protocol.Succession.Witness;
-import java.util.Iterator;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.function.ToLongFunction;
+import java.util.stream.IntStream;
 
 /** Gathers the servers for a new epoch: all of them, or with two copies enough of them. */
 final class Muster {
@@ -60,7 +60,8 @@ final class Muster {
     while (true) {
       SortedMap<Integer, Member> members = new Muster(cluster, settings, greeting).gather();
       try {
-        return claim(cluster.tasks(TaskId.PS).size(), members, epochFor.applyAsLong(members.values()));
+        return claim(
+            cluster.tasks(TaskId.PS).size(), members, epochFor.applyAsLong(members.values()));
       } catch (RuntimeException e) {
         members.values().forEach(Member::close);
         if (!(e instanceof UnavailableException)
@@ -75,7 +76,8 @@ final class Muster {
   /** Only the replies count, as the former coordinator may have acted until the claim. */
   private static Claimed claim(int count, SortedMap<Integer, Member> members, long epoch) {
     Iterator<Reply> replies =
-        Member.callAll(members.values(), Request.newBuilder().setEpoch(epoch).setClaim(Wire.NOTHING))
+        Member.callAll(
+                members.values(), Request.newBuilder().setEpoch(epoch).setClaim(Wire.NOTHING))
             .iterator();
     Succession succession = succession(count, members, _ -> replies.next().getMap());
     if (!succession.isDecided()) {
@@ -88,7 +90,8 @@ final class Muster {
       int count, SortedMap<Integer, Member> members, Function<Member, ShardMap> recorded) {
     Map<Integer, Witness> witnesses = new HashMap<>();
     members.forEach(
-        (index, member) -> witnesses.put(index, new Witness(member.info(), recorded.apply(member))));
+        (index, member) ->
+            witnesses.put(index, new Witness(member.info(), recorded.apply(member))));
     return new Succession(count, witnesses);
   }
 
@@ -100,7 +103,8 @@ final class Muster {
     // A server that is only slow should not cost its copies.
     long impatientAt = System.nanoTime() + settings.heartbeatTimeout().toNanos();
     try {
-      while (members.size() < tasks.size() && !(System.nanoTime() - impatientAt > 0 && suffices())) {
+      while (members.size() < tasks.size()
+          && !(System.nanoTime() - impatientAt > 0 && suffices())) {
         if (!failures.isEmpty()) {
           throw failures.firstEntry().getValue();
         }

@@ -1,35 +1,36 @@
 package dev.paceline.ps.internal.coordinator;
 
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.InternalException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.ps.internal.protocol.Mapper;
+import dev.paceline.ps.internal.protocol.Maps;
 import dev.paceline.ps.internal.wire.Adoption;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.ShardMap;
-import dev.paceline.cluster.Address;
-import java.util.ArrayList;
 import dev.paceline.transport.internal.Backoff;
-import dev.paceline.error.CancelledException;
-import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.transport.internal.Directory;
+import dev.paceline.transport.internal.Failures;
+import dev.paceline.transport.internal.Peer;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.SortedMap;
+import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
-import dev.paceline.transport.internal.Directory;
-import java.time.Duration;
-import dev.paceline.transport.internal.Failures;
-import java.util.HashMap;
-import dev.paceline.error.InternalException;
-import java.util.List;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import java.util.Map;
-import dev.paceline.ps.internal.protocol.Mapper;
-import dev.paceline.ps.internal.protocol.Maps;
-import static java.util.concurrent.TimeUnit.NANOSECONDS;
-import java.util.Optional;
-import dev.paceline.error.PacelineException;
-import dev.paceline.transport.internal.Peer;
-import java.util.SortedMap;
-import dev.paceline.cluster.TaskId;
-import java.util.TreeMap;
-import dev.paceline.error.UnavailableException;
 
 /** Tells the {@link Mapper} what becomes of the servers, and puts its maps in force. */
 final class Steward {

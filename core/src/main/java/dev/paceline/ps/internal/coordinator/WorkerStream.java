@@ -1,6 +1,5 @@
 package dev.paceline.ps.internal.coordinator;
 
-import dev.paceline.ps.internal.wire.ShardMap;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.InternalException;
@@ -15,6 +14,7 @@ import dev.paceline.ps.internal.wire.Assignments;
 import dev.paceline.ps.internal.wire.Attempts;
 import dev.paceline.ps.internal.wire.JobInfo;
 import dev.paceline.ps.internal.wire.Report;
+import dev.paceline.ps.internal.wire.ShardMap;
 import dev.paceline.ps.internal.wire.ToCoordinator;
 import dev.paceline.ps.internal.wire.ToWorker;
 import dev.paceline.ps.internal.wire.WorkerGrpc;

@@ -1,6 +1,5 @@
 package dev.paceline.ps.internal.protocol;
 
-import java.util.ArrayList;
 import static java.util.stream.Collectors.toUnmodifiableSet;
 
 import dev.paceline.ps.internal.wire.Advance;
@@ -9,6 +8,7 @@ import dev.paceline.ps.internal.wire.Answer.State;
 import dev.paceline.ps.internal.wire.Stage;
 import dev.paceline.ps.internal.wire.StepName;
 import dev.paceline.ps.internal.wire.StepRange;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;

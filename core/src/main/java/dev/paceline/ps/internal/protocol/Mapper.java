@@ -6,8 +6,8 @@ import dev.paceline.ps.internal.wire.ServerInfo;
 import dev.paceline.ps.internal.wire.ShardMap;
 import java.util.Arrays;
 import java.util.Comparator;
-import java.util.stream.IntStream;
 import java.util.List;
+import java.util.stream.IntStream;
 
 /**
  * Decides which servers hold each shard, as servers go and come. The caller's duties:

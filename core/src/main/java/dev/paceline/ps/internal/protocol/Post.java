@@ -75,7 +75,9 @@ public final class Post {
     if (map.getVersion() > adopted.getVersion()) {
       ShardMap former = adopted;
       adopted = map;
-      for (int shard = 0; shard < Math.max(former.getShardsCount(), map.getShardsCount()); shard++) {
+      for (int shard = 0;
+          shard < Math.max(former.getShardsCount(), map.getShardsCount());
+          shard++) {
         change(shard, role(former, shard), role(map, shard));
       }
     }

@@ -3,10 +3,10 @@ package dev.paceline.ps.internal.protocol;
 import dev.paceline.ps.internal.wire.ServerInfo;
 import dev.paceline.ps.internal.wire.ShardMap;
 import java.util.Comparator;
-import java.util.stream.IntStream;
 import java.util.Map;
 import java.util.SortedMap;
 import java.util.TreeMap;
+import java.util.stream.IntStream;
 
 /**
  * Decides where a new coordinator finds the shards, from the servers that answer it.
@@ -52,9 +52,7 @@ public final class Succession {
   /** False if the missing servers could have gone on by themselves before they went missing. */
   public boolean isCertain() {
     return latest.getShardsList().stream()
-        .anyMatch(
-            holders ->
-                missing().noneMatch(server -> Maps.holds(holders, server)));
+        .anyMatch(holders -> missing().noneMatch(server -> Maps.holds(holders, server)));
   }
 
   /** Call once it {@link #isDecided}. */

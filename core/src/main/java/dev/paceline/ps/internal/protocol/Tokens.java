@@ -1,9 +1,9 @@
 package dev.paceline.ps.internal.protocol;
 
 import dev.paceline.ps.internal.wire.LoanImage;
-import dev.paceline.ps.internal.wire.TokensImage;
 import dev.paceline.ps.internal.wire.RoundsInfo;
 import dev.paceline.ps.internal.wire.Token;
+import dev.paceline.ps.internal.wire.TokensImage;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;

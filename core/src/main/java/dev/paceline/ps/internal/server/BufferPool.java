@@ -1,11 +1,11 @@
 package dev.paceline.ps.internal.server;
 
-import java.util.concurrent.atomic.AtomicInteger;
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.Iterator;
+import java.util.concurrent.atomic.AtomicInteger;
 
 /** Off-heap buffers for the bytes of requests and replies, so that a step allocates none. */
 final class BufferPool {

@@ -1,5 +1,11 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.AbortedException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.ps.internal.protocol.Ledger.Testimony;
+import dev.paceline.ps.internal.server.BufferPool.Buffer;
 import dev.paceline.ps.internal.wire.Answers;
 import dev.paceline.ps.internal.wire.CheckpointReply;
 import dev.paceline.ps.internal.wire.CheckpointRequest;
@@ -7,23 +13,17 @@ import dev.paceline.ps.internal.wire.FeedReport;
 import dev.paceline.ps.internal.wire.Placement;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
-import dev.paceline.error.AbortedException;
-import java.util.ArrayList;
-import java.util.function.Consumer;
-import dev.paceline.error.InvalidArgumentException;
-import java.util.List;
-import java.util.concurrent.locks.Lock;
-import java.util.function.LongConsumer;
 import java.lang.foreign.MemorySegment;
-import org.jspecify.annotations.Nullable;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Optional;
-import dev.paceline.error.PacelineException;
-import java.util.function.Supplier;
-import dev.paceline.cluster.TaskId;
-import dev.paceline.ps.internal.server.BufferPool.Buffer;
-import dev.paceline.ps.internal.protocol.Ledger.Testimony;
+import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.function.Consumer;
+import java.util.function.LongConsumer;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One copy of one shard, as its primary or as its backup. Both carry out the same requests with the
@@ -164,7 +164,8 @@ final class Copy {
   private Response passGate(Request request, Buffer bulk) {
     Lock held =
         switch (request.getKindCase()) {
-          case READ, READ_TABLE, WRITE, STAGE, APPLY, ROUND, CREATE, CREATE_TABLE, ADVANCE -> lock.readLock();
+          case READ, READ_TABLE, WRITE, STAGE, APPLY, ROUND, CREATE, CREATE_TABLE, ADVANCE ->
+              lock.readLock();
           default -> lock.writeLock();
         };
     while (true) {
@@ -244,7 +245,9 @@ final class Copy {
     switch (request.getKindCase()) {
       case READ -> {
         Buffer values =
-            shard.parts().read(request.getRead().getPartsList(), new Operands(bulk.bytes()), buffers);
+            shard
+                .parts()
+                .read(request.getRead().getPartsList(), new Operands(bulk.bytes()), buffers);
         return Response.of(Reply.newBuilder(), List.of(values.bytes()), values);
       }
       case READ_TABLE -> {

@@ -1,31 +1,32 @@
 package dev.paceline.ps.internal.server;
 
+import static java.util.Objects.requireNonNull;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.server.BufferPool.Buffer;
 import dev.paceline.ps.internal.wire.FeedReport;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.ServerInfo;
 import dev.paceline.ps.internal.wire.ShardMap;
-import java.util.ArrayDeque;
-import dev.paceline.error.CancelledException;
 import dev.paceline.transport.Credentials;
-import java.time.Duration;
 import dev.paceline.transport.internal.Durations;
 import dev.paceline.transport.internal.Failures;
-import java.io.IOException;
 import dev.paceline.transport.internal.Link;
 import dev.paceline.transport.internal.LinkPool;
-import java.util.List;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
+import java.io.IOException;
 import java.lang.foreign.MemorySegment;
-import static java.util.concurrent.TimeUnit.NANOSECONDS;
-import org.jspecify.annotations.Nullable;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.List;
 import java.util.Queue;
 import java.util.function.Supplier;
-import dev.paceline.error.UnavailableException;
-import dev.paceline.ps.internal.client.Wire;
-import static java.util.Objects.requireNonNull;
-import dev.paceline.ps.internal.server.BufferPool.Buffer;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /**
  * A primary's link to its backup. It carries an {@link Image}, and then every request that changed

@@ -1,12 +1,10 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.error.ResourceExhaustedException;
+import dev.paceline.ps.internal.client.Wire;
+import dev.paceline.ps.internal.server.Part.CellWrite;
 import dev.paceline.ps.internal.wire.RoundsImage;
 import dev.paceline.ps.internal.wire.SumImage;
-import java.io.IOException;
-import java.util.List;
-import dev.paceline.ps.internal.client.Wire;
-import dev.paceline.error.ResourceExhaustedException;
-import dev.paceline.ps.internal.server.Part.CellWrite;
 import dev.paceline.strategy.internal.Cell;
 import dev.paceline.strategy.internal.Operation;
 import dev.paceline.tensor.internal.Blocks;
@@ -14,8 +12,10 @@ import dev.paceline.tensor.internal.Combine;
 import dev.paceline.tensor.internal.Kernels;
 import dev.paceline.tensor.internal.Rows;
 import dev.paceline.tensor.internal.TensorMemory;
+import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.util.BitSet;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**

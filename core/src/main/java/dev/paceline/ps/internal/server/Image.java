@@ -1,15 +1,15 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.wire.Piece;
+import dev.paceline.tensor.internal.TensorMemory;
+import dev.paceline.transport.internal.Link;
+import java.io.IOException;
+import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.io.IOException;
-import dev.paceline.transport.internal.Link;
 import java.util.List;
-import java.lang.foreign.MemorySegment;
 import java.util.Queue;
-import dev.paceline.tensor.internal.TensorMemory;
-import dev.paceline.ps.internal.client.Wire;
 
 /** A copy of all of a shard's state, taken at one instant and sent while the shard moves on. */
 final class Image {

@@ -1,22 +1,22 @@
 package dev.paceline.ps.internal.server;
 
+import dev.paceline.checkpoint.internal.Slice;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.optim.internal.OptimizerState;
+import dev.paceline.ps.internal.client.RowSplit;
+import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.wire.PartImage;
 import dev.paceline.ps.internal.wire.Piece;
 import dev.paceline.ps.internal.wire.StateImage;
-import java.util.ArrayList;
-import java.io.IOException;
-import java.util.List;
-import dev.paceline.optim.internal.OptimizerState;
-import dev.paceline.checkpoint.internal.Slice;
-import dev.paceline.error.InvalidArgumentException;
-import dev.paceline.ps.internal.client.RowSplit;
-import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.wire.VariablePart;
 import dev.paceline.ps.internal.wire.Write;
 import dev.paceline.strategy.internal.Cell;
 import dev.paceline.strategy.internal.Operation;
 import dev.paceline.tensor.Shape;
+import java.io.IOException;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** A run of one variable's rows, or all of them, and where in the variable they belong. */

@@ -1,14 +1,14 @@
 package dev.paceline.ps.internal.server;
 
-import dev.paceline.ps.internal.wire.Reply;
-import dev.paceline.transport.internal.Failures;
-import java.util.List;
-import java.lang.foreign.MemorySegment;
-import org.jspecify.annotations.Nullable;
-import dev.paceline.error.PacelineException;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.error.PacelineException;
 import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.server.BufferPool.Buffer;
+import dev.paceline.ps.internal.wire.Reply;
+import dev.paceline.transport.internal.Failures;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /** A reply and its bulk bytes, which are valid until it is closed. */
 record Response(Reply reply, List<MemorySegment> bulk, @Nullable Buffer borrowed)

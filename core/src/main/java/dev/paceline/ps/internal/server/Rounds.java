@@ -1,18 +1,17 @@
 package dev.paceline.ps.internal.server;
 
-import dev.paceline.ps.internal.wire.Piece;
-import dev.paceline.ps.internal.wire.RoundsImage;
-import dev.paceline.ps.internal.wire.SumImage;
-import java.io.IOException;
 import static java.util.Objects.requireNonNull;
 
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.ps.internal.protocol.Tokens;
 import dev.paceline.ps.internal.server.Part.CellWrite;
 import dev.paceline.ps.internal.wire.Contribution;
+import dev.paceline.ps.internal.wire.Piece;
 import dev.paceline.ps.internal.wire.RoundRequest;
 import dev.paceline.ps.internal.wire.RoundStatus;
+import dev.paceline.ps.internal.wire.RoundsImage;
 import dev.paceline.ps.internal.wire.RoundsInfo;
+import dev.paceline.ps.internal.wire.SumImage;
 import dev.paceline.ps.internal.wire.Token;
 import dev.paceline.ps.internal.wire.Write;
 import dev.paceline.strategy.internal.Cell;
@@ -20,6 +19,7 @@ import dev.paceline.strategy.internal.Operation;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.Blocks;
 import dev.paceline.tensor.internal.TensorMemory;
+import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;

@@ -1,7 +1,5 @@
 package dev.paceline.ps.internal.server;
 
-import java.util.function.BiConsumer;
-import java.util.concurrent.Callable;
 import dev.paceline.checkpoint.internal.Held;
 import dev.paceline.checkpoint.internal.LoadPlan;
 import dev.paceline.checkpoint.internal.Probe;
@@ -20,6 +18,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutionException;
@@ -27,6 +26,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.function.BiConsumer;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 

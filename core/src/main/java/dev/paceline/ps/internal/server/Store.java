@@ -1,25 +1,26 @@
 package dev.paceline.ps.internal.server;
 
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import dev.paceline.error.AbortedException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.ps.internal.protocol.Post;
+import dev.paceline.ps.internal.server.BufferPool.Buffer;
 import dev.paceline.ps.internal.wire.Description;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.ShardMap;
-import dev.paceline.error.AbortedException;
-import java.util.concurrent.ConcurrentHashMap;
 import dev.paceline.transport.Credentials;
-import java.time.Duration;
-import java.io.IOException;
 import dev.paceline.transport.internal.Incarnation;
 import dev.paceline.transport.internal.Link;
+import java.io.IOException;
+import java.time.Duration;
 import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import java.util.Map;
-import static java.util.concurrent.TimeUnit.NANOSECONDS;
-import org.jspecify.annotations.Nullable;
-import dev.paceline.error.PacelineException;
-import dev.paceline.ps.internal.protocol.Post;
-import dev.paceline.ps.internal.server.BufferPool.Buffer;
 
 /** The copies on one server. It obeys the current coordinator, and refuses all others. */
 final class Store {

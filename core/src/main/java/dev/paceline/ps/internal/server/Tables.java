@@ -1,31 +1,31 @@
 package dev.paceline.ps.internal.server;
 
-import java.util.ArrayList;
-import dev.paceline.tensor.DType;
-import java.util.HashMap;
-import java.io.IOException;
 import dev.paceline.checkpoint.internal.KeyedRows;
-import dev.paceline.ps.internal.wire.Piece;
-import dev.paceline.tensor.Shape;
-import java.util.stream.Stream;
-import dev.paceline.ps.internal.wire.TableImage;
-import dev.paceline.tensor.Tensor;
-import dev.paceline.tensor.internal.TensorMemory;
-import dev.paceline.ps.internal.wire.VariableInfo;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NotFoundException;
 import dev.paceline.optim.internal.OptimizerCodec;
 import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.server.BufferPool.Buffer;
+import dev.paceline.ps.internal.wire.Piece;
 import dev.paceline.ps.internal.wire.Reply;
+import dev.paceline.ps.internal.wire.TableImage;
 import dev.paceline.ps.internal.wire.TablePart;
 import dev.paceline.ps.internal.wire.TableRead;
+import dev.paceline.ps.internal.wire.VariableInfo;
 import dev.paceline.ps.internal.wire.Write;
 import dev.paceline.strategy.internal.table.TableShard;
+import dev.paceline.tensor.DType;
+import dev.paceline.tensor.Shape;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.tensor.internal.TensorMemory;
+import java.io.IOException;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.Stream;
 
 /** One server's shard of each embedding table. Thread-safe. */
 final class Tables {

@@ -56,7 +56,8 @@ public final class Client implements Locator {
 
   public static Session open(
       ClusterSpec cluster, Credentials credentials, Duration heartbeatTimeout) {
-    return new Client(cluster, credentials, heartbeatTimeout, each -> each, ByteString.EMPTY).session;
+    return new Client(cluster, credentials, heartbeatTimeout, each -> each, ByteString.EMPTY)
+        .session;
   }
 
   /** Opens a strategy's session, in which its handles work. */

@@ -1,7 +1,5 @@
 package dev.paceline.ps.internal.worker;
 
-import dev.paceline.ps.internal.wire.Holders;
-import dev.paceline.ps.internal.wire.ShardMap;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.paceline.cluster.Address;
@@ -12,9 +10,11 @@ import dev.paceline.ps.internal.client.RemoteVariable;
 import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.wire.Assignment;
 import dev.paceline.ps.internal.wire.Assignments;
+import dev.paceline.ps.internal.wire.Holders;
 import dev.paceline.ps.internal.wire.JobInfo;
 import dev.paceline.ps.internal.wire.Report.Outcome;
 import dev.paceline.ps.internal.wire.ServerInfo;
+import dev.paceline.ps.internal.wire.ShardMap;
 import dev.paceline.ps.internal.wire.ToCoordinator;
 import dev.paceline.ps.internal.wire.ToWorker;
 import dev.paceline.ps.internal.wire.VariableLocation;
@@ -86,10 +86,19 @@ class CutOffTest {
       StreamObserver<ToWorker> stream =
           WorkerGrpc.newStub(peer.channel()).serve(Streams.observer(heard::add, _ -> {}));
       ServerInfo.Builder nobody =
-          ServerInfo.newBuilder().setIncarnation(1).setTask("ps:0").setAddress(ports.claim().toString());
+          ServerInfo.newBuilder()
+              .setIncarnation(1)
+              .setTask("ps:0")
+              .setAddress(ports.claim().toString());
       stream.onNext(
           ToWorker.newBuilder()
-              .setJob(JobInfo.newBuilder().setStallTimeoutMillis(60_000).setMap(ShardMap.newBuilder().addServers(nobody).addShards(Holders.getDefaultInstance())))
+              .setJob(
+                  JobInfo.newBuilder()
+                      .setStallTimeoutMillis(60_000)
+                      .setMap(
+                          ShardMap.newBuilder()
+                              .addServers(nobody)
+                              .addShards(Holders.getDefaultInstance())))
               .build());
       Assignment.Builder assignment =
           Assignment.newBuilder()
