@@ -21,6 +21,7 @@
   <modules>
     <module>core</module>
     <module>djl</module>
+    <module>etcd</module>
     <module>examples</module>
     <module>bench</module>
     <module>cli</module>

@@ -20,6 +20,12 @@
       <version>${project.version}</version>
     </dependency>
     <dependency>
+      <groupId>dev.paceline</groupId>
+      <artifactId>paceline-etcd</artifactId>
+      <version>${project.version}</version>
+      <scope>runtime</scope>
+    </dependency>
+    <dependency>
       <!-- With the examples, for demo and bench alone: servers must not have them. -->
       <groupId>dev.paceline</groupId>
       <artifactId>paceline-bench</artifactId>

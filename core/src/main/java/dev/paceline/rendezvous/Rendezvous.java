@@ -4,26 +4,32 @@ import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.rendezvous.internal.Discovery;
 import dev.paceline.transport.Credentials;
 import java.time.Duration;
+import java.util.Map;
+import java.util.Set;
 
 /**
  * A small linearizable key-value store through which the tasks of one job find each other and
  * agree. It offers only what etcd offers too: leases, compare-and-set and watches.
  *
- * <p>Every write gets the next <em>revision</em> of the whole store, counting from 1. All methods
+ * <p>Every write gets a higher <em>revision</em> than any before it in the whole store. All methods
  * are thread-safe. One that cannot reach the store in time throws {@link
  * dev.paceline.error.UnavailableException}; a write may then still have taken effect, and a later
  * call may succeed.
  */
 public interface Rendezvous extends AutoCloseable {
-  /** The environment variable in which a launcher names its rendezvous, as {@code host:port}. */
+  /**
+   * The environment variable that names a rendezvous: a launcher's as {@code host:port}, or that of
+   * a {@link Provider}, such as {@code etcd://host:port,host:port/prefix}.
+   */
   String ADDRESS_VARIABLE = "PACELINE_RENDEZVOUS";
 
   /** The revision of a key that does not exist. */
   long ABSENT = 0;
 
   /**
-   * Joins the rendezvous of a job: the one that {@value #ADDRESS_VARIABLE} names, or else the one
-   * on the chief's address, which the chief starts in this call. Tasks may call it in any order.
+   * Joins the rendezvous of a job: the one that the resolver was {@linkplain Location#around
+   * given}, or else the one that {@value #ADDRESS_VARIABLE} names, or else the one on the chief's
+   * address, which the chief starts in this call. Tasks may call it in any order.
    *
    * @param patience how long to wait for the rendezvous to come up
    */
@@ -32,8 +38,9 @@ public interface Rendezvous extends AutoCloseable {
   }
 
   /**
-   * Takes a lease, and renews it in the background until it is closed. It ends at once if this
-   * process dies, and after {@code timeToLive} if it is frozen or cut off.
+   * Takes a lease, and renews it in the background until it is closed. It ends after {@code
+   * timeToLive} if this process is frozen, cut off or dead. The embedded rendezvous notices a death
+   * at once.
    */
   Lease lease(Duration timeToLive);
 
@@ -66,6 +73,29 @@ public interface Rendezvous extends AutoCloseable {
    */
   @Override
   void close();
+
+  /** A rendezvous that is not yet joined, and that lives in none of the job's tasks. */
+  @FunctionalInterface
+  interface Location {
+    /** Joins it, after waiting up to {@code patience} for it to answer. */
+    Rendezvous connect(Duration patience);
+
+    /** A resolver whose strategies and services meet here, whatever the environment names. */
+    default ClusterResolver around(ClusterResolver resolver) {
+      return new Discovery.Located(resolver, this);
+    }
+  }
+
+  /**
+   * Reads {@value #ADDRESS_VARIABLE} for a kind of store. Found by {@link java.util.ServiceLoader}.
+   */
+  interface Provider {
+    /** What comes before {@code ://} in the addresses that it reads. */
+    Set<String> schemes();
+
+    /** The environment may hold more settings, such as credentials. */
+    Location locate(String address, Map<String, String> environment);
+  }
 
   /** Keys that exist only while their owner does. */
   interface Lease extends AutoCloseable {

@@ -16,7 +16,7 @@ public enum Signal {
   private static final long SHELL_LIMIT_SECONDS = 30;
 
   /** Takes a handle because {@link Process#destroy} would also close the child's streams. */
-  void sendTo(ProcessHandle process) {
+  public void sendTo(ProcessHandle process) {
     switch (this) {
       case TERM -> process.destroy();
       case KILL -> process.destroyForcibly();

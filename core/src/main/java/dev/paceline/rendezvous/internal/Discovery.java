@@ -2,6 +2,7 @@ package dev.paceline.rendezvous.internal;
 
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterResolver;
+import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
@@ -10,11 +11,27 @@ import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.transport.Credentials;
 import java.time.Duration;
 import java.util.Map;
+import java.util.Optional;
+import java.util.ServiceLoader;
 
 /** Finds a job's rendezvous, and starts it if that falls to this task. */
 public final class Discovery {
   /** How long a chief that has finished keeps its rendezvous up for the other tasks. */
   private static final Duration LINGER = Duration.ofSeconds(10);
+
+  /** See {@link Rendezvous.Location#around}. */
+  public record Located(ClusterResolver resolver, Rendezvous.Location location)
+      implements ClusterResolver {
+    @Override
+    public ClusterSpec cluster() {
+      return resolver.cluster();
+    }
+
+    @Override
+    public Optional<TaskId> task() {
+      return resolver.task();
+    }
+  }
 
   private Discovery() {}
 
@@ -24,9 +41,11 @@ public final class Discovery {
       Map<String, String> environment,
       Credentials credentials,
       Duration patience) {
-    String named = environment.getOrDefault(Rendezvous.ADDRESS_VARIABLE, "");
-    if (!named.isEmpty()) {
-      return RendezvousClient.connect(parse(named), credentials, patience);
+    if (resolver instanceof Located located) {
+      return located.location().connect(patience);
+    }
+    if (isNamed(resolver, environment)) {
+      return locate(environment, credentials).connect(patience);
     }
     TaskId chief = resolver.cluster().chief().orElseThrow(Discovery::noHost);
     Address address = resolver.cluster().address(chief);
@@ -50,8 +69,13 @@ public final class Discovery {
 
   /** Whether the rendezvous that {@link #find} gives ends with this process. */
   public static boolean isHost(ClusterResolver resolver, Map<String, String> environment) {
-    return environment.getOrDefault(Rendezvous.ADDRESS_VARIABLE, "").isEmpty()
-        && resolver.task().equals(resolver.cluster().chief());
+    return !isNamed(resolver, environment) && resolver.task().equals(resolver.cluster().chief());
+  }
+
+  /** Whether the rendezvous that {@link #find} gives lives outside the job's tasks. */
+  public static boolean isNamed(ClusterResolver resolver, Map<String, String> environment) {
+    return resolver instanceof Located
+        || !environment.getOrDefault(Rendezvous.ADDRESS_VARIABLE, "").isEmpty();
   }
 
   /** A chief that uses both a strategy and a coordination service comes here twice. */
@@ -65,12 +89,30 @@ public final class Discovery {
     }
   }
 
-  private static Address parse(String named) {
+  private static Rendezvous.Location locate(
+      Map<String, String> environment, Credentials credentials) {
+    String named = environment.getOrDefault(Rendezvous.ADDRESS_VARIABLE, "");
     try {
-      return Address.parse(named);
+      int schemeEnd = named.indexOf("://");
+      if (schemeEnd >= 0) {
+        return provider(named.substring(0, schemeEnd)).locate(named, environment);
+      }
+      Address address = Address.parse(named);
+      return patience -> RendezvousClient.connect(address, credentials, patience);
     } catch (InvalidArgumentException e) {
       throw new InvalidArgumentException(Rendezvous.ADDRESS_VARIABLE + ": " + e.getMessage(), e);
     }
+  }
+
+  private static Rendezvous.Provider provider(String scheme) {
+    for (var provider : ServiceLoader.load(Rendezvous.Provider.class)) {
+      if (provider.schemes().contains(scheme)) {
+        return provider;
+      }
+    }
+    throw new InvalidArgumentException(
+        "nothing on the class path reads %s://. For etcd:// and etcds://, add paceline-etcd"
+            .formatted(scheme));
   }
 
   private static PacelineException noHost() {

@@ -103,7 +103,8 @@ public final class Store {
         || changes.stream().limit(since).anyMatch(key -> key.startsWith(prefix));
   }
 
-  static int checkedSize(String key, byte[] value) {
+  /** The limit holds for every kind of rendezvous, so that a program runs on all of them. */
+  public static int checkedSize(String key, byte[] value) {
     long bytes = (long) key.length() + value.length;
     if (bytes > MAX_ENTRY_BYTES) {
       throw new InvalidArgumentException(

@@ -12,7 +12,6 @@ import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.ResourceExhaustedException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.rendezvous.Rendezvous;
-import dev.paceline.rendezvous.Snapshot;
 import dev.paceline.rendezvous.internal.wire.Grant;
 import dev.paceline.rendezvous.internal.wire.MeetingGrpc;
 import dev.paceline.rendezvous.internal.wire.Renewal;
@@ -20,7 +19,6 @@ import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Peer;
 import dev.paceline.transport.internal.Streams;
 import java.time.Duration;
-import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executors;
@@ -28,6 +26,7 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 
+/** What is special to the embedded rendezvous. The etcd module tests what all kinds share. */
 class RendezvousTest {
   private static final Credentials CREDENTIALS = Credentials.fromEnvironment();
   private static final Duration LONG = Duration.ofMinutes(10);
@@ -38,42 +37,6 @@ class RendezvousTest {
 
   @AutoClose
   private final Rendezvous client = RendezvousClient.connect(server.address(), CREDENTIALS, LONG);
-
-  @Test
-  void readsByPrefixAndDeletes() {
-    List.of("a/2", "b/1", "a/1", "a").forEach(key -> client.put(key, ONE));
-    client.delete("a/2");
-
-    assertThat(client.read("a/").entries()).extracting(Snapshot.Entry::key).containsExactly("a/1");
-    assertThat(client.read("").revision()).isEqualTo(5);
-  }
-
-  @Test
-  void oneOfManyWinsACompareAndSet() {
-    List<Integer> winners =
-        IntStream.range(0, 20)
-            .parallel()
-            .filter(i -> client.compareAndSet("key", Rendezvous.ABSENT, new byte[] {(byte) i}))
-            .boxed()
-            .toList();
-
-    Snapshot.Entry entry = client.read("key").get("key").orElseThrow();
-    assertThat(winners).containsExactly((int) entry.value()[0]);
-    assertThat(client.compareAndSet("key", entry.revision(), ONE)).isTrue();
-    assertThat(client.compareAndSet("key", entry.revision(), ONE)).isFalse();
-  }
-
-  @Test
-  void aWatchWakesForItsOwnKeysAndOtherwiseTimesOut() {
-    CompletableFuture<Snapshot> watch =
-        CompletableFuture.supplyAsync(() -> client.watch("mine/", 0, LONG));
-    client.put("theirs/key", ONE);
-    assertThat(client.watch("mine/", 0, Duration.ofMillis(100)).entries()).isEmpty();
-
-    client.put("mine/key", ONE);
-
-    assertThat(watch.join().get("mine/key")).isPresent();
-  }
 
   @Test
   void aRenewedLeaseOutlivesASilentOneAndEndsWhenClosed() {
