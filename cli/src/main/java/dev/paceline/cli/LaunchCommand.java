@@ -8,6 +8,7 @@ import dev.paceline.launch.internal.OutputLine;
 import dev.paceline.launch.internal.Program;
 import java.util.Objects;
 import java.util.concurrent.Callable;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
@@ -46,13 +47,18 @@ final class LaunchCommand implements Callable<Integer>, Job.Observer {
 
   @Override
   public Integer call() {
+    return run(options::prepare);
+  }
+
+  /** Prepares the program, which may be slow, only once the flags are known to be good. */
+  int run(Supplier<Program> preparation) {
     if (minWorkers != null && parameterServers > 0) {
       throw new InvalidArgumentException("--min-workers is for synchronous jobs: use --ps 0");
     }
     Flags.checkRange("--max-restarts", maxRestarts, 0, Integer.MAX_VALUE);
     Topology topology =
         new Topology(workers, parameterServers, Objects.requireNonNullElse(minWorkers, 1));
-    Program program = options.prepare();
+    Program program = preparation.get();
 
     Job job = new Job(topology, maxRestarts, this);
     Exit exit = job.run(program);

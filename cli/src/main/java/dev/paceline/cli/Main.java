@@ -1,5 +1,7 @@
 package dev.paceline.cli;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.PortRange;
 import dev.paceline.cluster.TaskId;
@@ -24,6 +26,7 @@ import picocli.CommandLine.TypeConversionException;
     subcommands = {
       DemoCommand.class,
       LaunchCommand.class,
+      TrainCommand.class,
       ServerCommand.class,
       StatusCommand.class,
       CredentialsCommand.class,
@@ -47,6 +50,15 @@ public final class Main {
 
   public static void main(String[] args) {
     Logging.configureOwn();
+    CommandLine commands = commands();
+    if (args.length == 0) {
+      commands.usage(System.err);
+      System.exit(Exit.BAD_INPUT);
+    }
+    System.exit(commands.execute(args));
+  }
+
+  static CommandLine commands() {
     CommandLine commands =
         new CommandLine(new Main())
             // A user's argument that starts with @ is not a file of more arguments.
@@ -61,11 +73,9 @@ public final class Main {
     commands
         .getCommandSpec()
         .version("paceline " + Main.class.getPackage().getImplementationVersion());
-    if (args.length == 0) {
-      commands.usage(System.err);
-      System.exit(Exit.BAD_INPUT);
-    }
-    System.exit(commands.execute(args));
+    // Only a program's own arguments follow its name; a module has none.
+    requireNonNull(commands.getSubcommands().get("train")).setStopAtPositional(false);
+    return commands;
   }
 
   /** Prints one line on standard error. */

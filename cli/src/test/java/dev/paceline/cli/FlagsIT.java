@@ -11,7 +11,7 @@ class FlagsIT {
       delimiter = '|',
       textBlock =
           """
-          train                                   | train
+          trian                                   | trian
           demo --wokers 2                         | --wokers
           demo --workers 0                        | --workers must be at least 1
           demo --kill chief                       | --kill

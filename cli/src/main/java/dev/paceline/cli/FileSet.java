@@ -1,0 +1,177 @@
+package dev.paceline.cli;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
+import dev.paceline.data.Column;
+import dev.paceline.data.Csv;
+import dev.paceline.data.DataFiles;
+import dev.paceline.data.Idx;
+import dev.paceline.data.Npy;
+import dev.paceline.data.Npz;
+import dev.paceline.data.Source;
+import dev.paceline.data.TfRecords;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.NotFoundException;
+import java.io.IOException;
+import java.io.InputStream;
+import java.net.URI;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.zip.GZIPInputStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The files of {@code --data} or {@code --validation}, whose format is told by their first bytes.
+ *
+ * @param byField the files of each field; those that hold all fields are under the empty name
+ */
+record FileSet(String flag, Format format, Map<String, List<URI>> byField) {
+  private static final Pattern NAMED = Pattern.compile("(\\w+)=(.+)");
+  private static final Pattern GLOB = Pattern.compile("[*?\\[{]");
+
+  enum Format {
+    CSV,
+    TFRECORD,
+    NPZ,
+    NPY,
+    IDX;
+
+    boolean holdsOneField() {
+      return this == NPY || this == IDX;
+    }
+  }
+
+  static FileSet of(String flag, List<String> values) {
+    Map<String, List<URI>> byField = new TreeMap<>();
+    Format common = null;
+    for (String value : values) {
+      Matcher named = NAMED.matcher(value);
+      // A partitioned folder, such as day=1/part.csv, has the same form.
+      boolean isNamed = named.matches() && !Files.exists(Path.of(value).getName(0));
+      for (URI file : find(flag, isNamed ? named.group(2) : value)) {
+        Format format = formatOf(Path.of(file));
+        if (format.holdsOneField() != isNamed) {
+          throw new InvalidArgumentException(
+              "%s %s: %s files are given as %s"
+                  .formatted(
+                      flag, value, format, isNamed ? "FILES, without a field" : "FIELD=FILES"));
+        }
+        if (common != null && common != format) {
+          throw new InvalidArgumentException(
+              "%s mixes %s and %s files".formatted(flag, common, format));
+        }
+        common = format;
+        byField.computeIfAbsent(isNamed ? named.group(1) : "", _ -> new ArrayList<>()).add(file);
+      }
+    }
+    return new FileSet(flag, Objects.requireNonNull(common), byField);
+  }
+
+  /** Checks the files, and returns a source with a column for each input. */
+  Source read(List<Input> inputs, @Nullable Double missing) {
+    Input first = inputs.getFirst();
+    List<Input> others = inputs.subList(1, inputs.size());
+    return switch (format) {
+      case CSV -> Csv.of(files("")).columns(columns(inputs, missing));
+      case TFRECORD -> TfRecords.of(files("")).columns(columns(inputs, missing));
+      case NPZ ->
+          Npz.of(files(""))
+              .columns(inputs.stream().collect(Collectors.toMap(Input::name, Input::array)));
+      case NPY -> {
+        Npy arrays = Npy.of(first.name(), files(first.array()));
+        for (Input input : others) {
+          arrays = arrays.with(input.name(), files(input.array()));
+        }
+        yield arrays;
+      }
+      case IDX -> {
+        Idx arrays = Idx.of(first.name(), onlyFile(first.array()));
+        for (Input input : others) {
+          arrays = arrays.with(input.name(), onlyFile(input.array()));
+        }
+        yield arrays;
+      }
+    };
+  }
+
+  private static Column[] columns(List<Input> inputs, @Nullable Double missing) {
+    return inputs.stream()
+        .map(input -> input.column(input.name().equals(DataOptions.LABEL) ? null : missing))
+        .toArray(Column[]::new);
+  }
+
+  private DataFiles files(String field) {
+    List<URI> files = byField.get(field);
+    if (files == null) {
+      throw new InvalidArgumentException(
+          "%s gives the fields %s, but not %s=FILES".formatted(flag, byField.keySet(), field));
+    }
+    return DataFiles.of(files.toArray(URI[]::new));
+  }
+
+  private URI onlyFile(String field) {
+    List<URI> files = files(field).locations();
+    if (files.size() > 1) {
+      throw new InvalidArgumentException(
+          "%s gives %d IDX files for %s, which takes one".formatted(flag, files.size(), field));
+    }
+    return files.getFirst();
+  }
+
+  private static List<URI> find(String flag, String text) {
+    Path path = Path.of(text).toAbsolutePath();
+    if (Files.isDirectory(path)) {
+      throw new InvalidArgumentException(
+          "%s %s is a folder: give its files, such as '%s'"
+              .formatted(flag, text, Path.of(text, "*")));
+    }
+    if (Files.exists(path)) {
+      return List.of(path.toUri());
+    }
+    if (!GLOB.matcher(text).find()) {
+      throw new NotFoundException(flag + ": there is no file " + text);
+    }
+    Path folder = Objects.requireNonNull(path.getParent());
+    while (!Files.exists(folder) && GLOB.matcher(folder.toString()).find()) {
+      folder = Objects.requireNonNull(folder.getParent());
+    }
+    return DataFiles.glob(folder, folder.relativize(path).toString()).locations();
+  }
+
+  private static Format formatOf(Path file) {
+    String start;
+    try {
+      start = start(Files.newInputStream(file));
+      if (start.startsWith("\037\213")) {
+        start = start(new GZIPInputStream(Files.newInputStream(file)));
+      }
+    } catch (IOException e) {
+      throw new InvalidArgumentException("cannot read " + file + ": " + e, e);
+    }
+    if (start.startsWith("\223NUMPY")) {
+      return Format.NPY;
+    }
+    if (start.startsWith("PK\3\4")) {
+      return Format.NPZ;
+    }
+    if (start.matches("(?s)\0\0[\10-\16][\1-\40].*")) {
+      return Format.IDX;
+    }
+    // A record's length comes first, in 64 bits of which the upper half is unused.
+    return start.startsWith("\0\0\0\0", 4) ? Format.TFRECORD : Format.CSV;
+  }
+
+  private static String start(InputStream file) throws IOException {
+    try (file) {
+      return new String(file.readNBytes(8), ISO_8859_1);
+    }
+  }
+}

@@ -1,0 +1,75 @@
+package dev.paceline.cli;
+
+import dev.paceline.launch.internal.Program;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Spec;
+
+@Command(
+    name = "train",
+    sortOptions = false,
+    abbreviateSynopsis = true,
+    description = {
+      "Train a TorchScript module on data files.",
+      "Without --workers or --ps it is one process: alone, or the task in TF_CONFIG."
+    })
+final class TrainCommand implements Callable<Integer> {
+  @Mixin Training training = new Training();
+
+  @Option(names = "--workers", paramLabel = "N", description = "Worker processes to launch.")
+  @Nullable Integer workers;
+
+  @Option(
+      names = "--ps",
+      paramLabel = "N",
+      description = "Parameter servers to launch. With none, workers train synchronously.")
+  int parameterServers;
+
+  @Option(names = "-J", paramLabel = "OPTION", description = "An option for each JVM.")
+  List<String> jvmOptions = new ArrayList<>();
+
+  @Option(names = "--verbose", description = "Log more, and show stack traces for all failures.")
+  boolean verbose;
+
+  @Spec @Nullable CommandSpec spec;
+
+  @Override
+  public Integer call() {
+    training.check();
+    List<String> words = Objects.requireNonNull(spec).commandLine().getParseResult().originalArgs();
+    Program program =
+        new Program(Task.class.getName(), words, Program.ownClassPath(), List.of(), Map.of())
+            .withJvmOptions(Logging.taskOptions(verbose))
+            .withJvmOptions(jvmOptions);
+    if (workers == null && parameterServers == 0) {
+      return Foreground.run(program, 1);
+    }
+    LaunchCommand launch = new LaunchCommand();
+    launch.workers = Objects.requireNonNullElse(workers, launch.workers);
+    launch.parameterServers = parameterServers;
+    launch.options.verbose = verbose;
+    return launch.run(() -> program);
+  }
+
+  /** Reads a whole command line, which starts with the word train. */
+  static TrainCommand parse(String... words) {
+    return Main.commands().parseArgs(words).asCommandLineList().getLast().getCommand();
+  }
+
+  /** The program of each task, which reads the same command line. */
+  static final class Task {
+    private Task() {}
+
+    public static void main(String[] args) {
+      parse(args).training.run();
+    }
+  }
+}
