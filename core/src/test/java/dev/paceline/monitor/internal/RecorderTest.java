@@ -1,0 +1,132 @@
+package dev.paceline.monitor.internal;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.entry;
+import static org.assertj.core.api.Assertions.within;
+
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.monitor.internal.Report.Event;
+import dev.paceline.monitor.internal.Report.Health;
+import dev.paceline.monitor.internal.Report.Kind;
+import dev.paceline.monitor.internal.Report.Point;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+
+class RecorderTest {
+  private static final TaskId WORKER = TaskId.worker(0);
+  private static final long[] TIMES = {1_000_000, 0, 3_000_000, 0, 0, 0};
+
+  private long now = 1_000_000;
+  private long step;
+  private final Recorder recorder = new Recorder("test", TaskId.chief(), true, () -> now);
+
+  @Test
+  void aMonthOfStepsMakesABoundedCurveThatSpansIt() {
+    train(259_200, 10_000, 0.5);
+
+    List<Point> curve = report().curve();
+    assertThat(curve).hasSizeBetween(History.MAX_SLICES / 2 - 1, History.MAX_SLICES);
+    assertThat(curve.getFirst().step()).isLessThan(2000);
+    assertThat(curve.getLast().step()).isGreaterThan(257_000);
+    assertThat(curve)
+        .allSatisfy(point -> assertThat(point.loss()).isEqualTo(0.5))
+        .allSatisfy(point -> assertThat(point.examplesPerSecond()).isCloseTo(3.2, within(0.01)));
+    assertThat(recorder.progress().examplesPerSecond()).isEqualTo(3.2);
+  }
+
+  @Test
+  void theFiguresAreThoseOfTheLastSeconds() {
+    train(100, 100, 9);
+    train(1000, 10, 1);
+
+    Report.Progress progress = recorder.progress();
+    assertThat(progress.loss()).isEqualTo(1);
+    assertThat(progress.examplesPerSecond()).isEqualTo(3200);
+    assertThat(progress.stepMillis()).containsOnlyKeys("input", "compute");
+    assertThat(progress.stepMillis().get("compute")).isCloseTo(3, within(1e-9));
+  }
+
+  @Test
+  void aStallShowsAsNoThroughput() {
+    train(100, 10, 1);
+    now += 20_000;
+
+    assertThat(recorder.progress().examplesPerSecond()).isZero();
+    assertThat(report().curve().getLast())
+        .extracting(Point::step, Point::loss, Point::examplesPerSecond)
+        .containsExactly(100L, null, 0.0);
+  }
+
+  @Test
+  void valuesThatAreNotFiniteSpoilNeitherTheMeanNorTheJson() {
+    train(1, 10, 2);
+    train(1, 10, Double.NaN);
+    recorder.validated(2, Double.NaN, Map.of());
+
+    assertThat(recorder.progress().loss()).isEqualTo(2);
+    assertThat(report().toJson()).contains("\"NaN\"");
+    assertThat(Report.parse(report().toJson())).isEqualTo(report());
+  }
+
+  @Test
+  void aTaskIsLostOnceUntilItIsBack() {
+    recorder.cluster(ClusterSpec.builder().job("worker", "localhost:1").build());
+    assertThat(recorder.tasks().getLast().health()).isEqualTo(Health.AWAITED);
+    recorder.up(WORKER);
+    recorder.lost(WORKER, "first");
+    recorder.lost(WORKER, "second");
+    now += 2500;
+    recorder.up(WORKER);
+    assertThat(recorder.tasks().getLast().failures()).isEqualTo(1);
+    recorder.cluster(ClusterSpec.empty());
+
+    assertThat(report().events())
+        .extracting(Event::text)
+        .containsExactly("first", "worker:0 is back after 2.5 s", "worker:0 has left the job");
+    assertThat(recorder.tasks()).extracting(Report.Task::name).containsExactly("chief:0");
+  }
+
+  @Test
+  void theTimelineIsBoundedAndCheckpointsNeverPushOutAFailure() {
+    recorder.event(Kind.FAILED, null, "x".repeat(100_000));
+    for (int i = 0; i < 1000; i++) {
+      recorder.event(Kind.CHECKPOINT, null, "save " + i);
+    }
+    assertThat(report().events().getFirst().text()).hasSize(Timeline.MAX_TEXT);
+    assertThat(report().events().getLast().text()).isEqualTo("save 999");
+
+    for (int i = 0; i < 1000; i++) {
+      recorder.event(Kind.NOTICE, null, "notice");
+    }
+    assertThat(report().events()).hasSize(Timeline.MAX_EVENTS);
+    assertThat(recorder.count(Kind.NOTICE)).isEqualTo(1000);
+  }
+
+  @Test
+  void rowsForEventFilesThinOutAndNeverGoBack() {
+    recorder.takeScalars(false);
+    train(100_000, 1, 1);
+    recorder.validated(100_000, 0.25, Map.of());
+    recorder.fitBegan(100_000, 0, 3);
+    step = 0;
+    train(3, 1, 1);
+
+    List<Scalars.Row> rows = recorder.takeScalars(true);
+    assertThat(rows).hasSizeBetween(100, 300).extracting(Scalars.Row::step).isSorted();
+    assertThat(rows.get(rows.size() - 2).values()).containsExactly(entry("validation/loss", 0.25));
+    assertThat(rows.getLast().step()).isEqualTo(100_003);
+  }
+
+  private void train(int steps, long millisEach, double loss) {
+    for (int i = 0; i < steps; i++) {
+      now += millisEach;
+      recorder.step(++step, loss, 32, WORKER, TIMES);
+    }
+  }
+
+  private Report report() {
+    return recorder.report(null);
+  }
+}
