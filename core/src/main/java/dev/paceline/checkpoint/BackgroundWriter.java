@@ -8,6 +8,8 @@ import dev.paceline.checkpoint.internal.RunFolder;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.InternalException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.monitor.internal.Recorder;
+import dev.paceline.monitor.internal.Report.Kind;
 import dev.paceline.storage.Storage;
 import dev.paceline.transport.internal.Failures;
 import java.net.URI;
@@ -32,12 +34,14 @@ final class BackgroundWriter {
 
   private final RunFolder folder;
   private final Retention retention;
+  private final Recorder recorder;
   private final Set<URI> damaged = ConcurrentHashMap.newKeySet();
   private final AtomicReference<@Nullable PacelineException> failure = new AtomicReference<>();
   private volatile @Nullable Thread thread;
   private volatile @Nullable Saved last;
 
-  BackgroundWriter(RunFolder folder, Retention retention) {
+  BackgroundWriter(RunFolder folder, Retention retention, Recorder recorder) {
+    this.recorder = recorder;
     this.folder = folder;
     this.retention = retention;
   }
@@ -90,10 +94,14 @@ final class BackgroundWriter {
       RunFolder.Save save = write(job, takenAt);
       Duration total = Duration.ofNanos(System.nanoTime() - job.startNanos());
       last = new Saved(save.location(), step, pause, total);
-      LOG.info("Saved step {} to {}", step, Storage.describe(save.location()));
+      String news = "Saved step " + step + " to " + Storage.describe(save.location());
+      LOG.info(news);
+      recorder.event(Kind.CHECKPOINT, null, news);
       retention.prune(folder, save, damaged);
     } catch (RuntimeException | Error e) {
-      LOG.error("The checkpoint of step {} failed: {}", step, e.getMessage());
+      String news = "The checkpoint of step " + step + " failed: " + e.getMessage();
+      LOG.error(news);
+      recorder.event(Kind.FAILED, null, news);
       failure.set(
           e instanceof PacelineException own
               ? own

@@ -9,6 +9,8 @@ import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NotFoundException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.monitor.internal.Recorder;
+import dev.paceline.monitor.internal.Report.Kind;
 import dev.paceline.storage.Storage;
 import java.net.URI;
 import java.nio.file.Path;
@@ -54,6 +56,7 @@ public final class CheckpointManager implements AutoCloseable {
   private static final Duration DEFAULT_INTERVAL = Duration.ofMinutes(10);
 
   private final Keeper keeper;
+  private final Recorder recorder;
   private final RunFolder folder;
   private final Retention retention;
   private final long everySteps;
@@ -66,8 +69,9 @@ public final class CheckpointManager implements AutoCloseable {
   private boolean hasReserved;
   private boolean closed;
 
-  private CheckpointManager(Builder options, Keeper keeper) {
+  private CheckpointManager(Builder options, Keeper keeper, Recorder recorder) {
     this.keeper = keeper;
+    this.recorder = recorder;
     this.folder = new RunFolder(options.folder);
     this.retention = new Retention(options.keep, options.best);
     this.everySteps = options.everySteps;
@@ -75,7 +79,7 @@ public final class CheckpointManager implements AutoCloseable {
         options.everyTime == null && everySteps == Long.MAX_VALUE
             ? DEFAULT_INTERVAL
             : options.everyTime;
-    this.writer = new BackgroundWriter(folder, retention);
+    this.writer = new BackgroundWriter(folder, retention, recorder);
   }
 
   /** Begins to set up a manager. The folder is created when needed. */
@@ -282,8 +286,10 @@ public final class CheckpointManager implements AutoCloseable {
         restored -> {
           keeper.load(plan(restored.location(), names, restored.applied()));
           adopt(restored);
-          LOG.info(
-              "Restored step {} from {}", restored.step(), Storage.describe(restored.location()));
+          String news =
+              "Restored step " + restored.step() + " from " + Storage.describe(restored.location());
+          LOG.info(news);
+          recorder.event(Kind.RESTORED, null, news);
         });
     return found;
   }
@@ -396,7 +402,7 @@ public final class CheckpointManager implements AutoCloseable {
     public CheckpointManager open(Checkpointable strategy) {
       Keeper keeper = strategy.keeper();
       keeper.requireShared(folder);
-      return new CheckpointManager(this, keeper);
+      return new CheckpointManager(this, keeper, Recorder.of(strategy.monitor()));
     }
   }
 }

@@ -12,6 +12,9 @@ import dev.paceline.collective.internal.elastic.Engine;
 import dev.paceline.collective.internal.elastic.Rules;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.monitor.Monitor;
+import dev.paceline.monitor.internal.JobMonitor;
+import dev.paceline.monitor.internal.Recorder;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.rendezvous.internal.Discovery;
 import dev.paceline.strategy.Aggregation;
@@ -59,6 +62,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
   private final ElasticOptions bounds;
   private final @Nullable Rendezvous rendezvous;
   private final @Nullable RollCall rollCall;
+  private final JobMonitor monitor;
   private final Map<String, Cell> cells = new HashMap<>();
   private final Map<String, LocalTable> tables = new HashMap<>();
 
@@ -79,19 +83,25 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
     this.task = task;
     this.links = links;
     this.bounds = bounds;
+    Recorder recorder =
+        new Recorder("mirrored", task, resolver.cluster().chief().map(task::equals).orElse(true));
+    monitor =
+        new JobMonitor(
+            recorder, resolver.cluster(), Credentials.fromEnvironment(), System.getenv());
     if (resolver.cluster().isEmpty()) {
       rendezvous = null;
       rollCall = null;
       return;
     }
-    rendezvous = Rendezvous.find(resolver, links.joinTimeout());
-    cleanUps.push(rendezvous::close);
     try {
+      rendezvous = Rendezvous.find(resolver, links.joinTimeout());
+      cleanUps.push(rendezvous::close);
       rollCall = new RollCall(rendezvous, bounds.job(), task, links);
     } catch (RuntimeException e) {
-      rendezvous.close();
+      close();
       throw e;
     }
+    monitor.reportOnOwnAddress();
   }
 
   /** The strategy of a program without a cluster: one worker, and no sockets. */
@@ -154,6 +164,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
       }
       group = CollectiveGroup.join(resolver, links);
       cleanUps.push(group::close);
+      resolver.cluster().ranked().forEach(monitor.recorder()::up);
     }
     return group;
   }
@@ -243,6 +254,11 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
   }
 
   @Override
+  public Monitor monitor() {
+    return monitor;
+  }
+
+  @Override
   public Keeper keeper() {
     checkOpen();
     if (keeper == null) {
@@ -274,6 +290,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
   @Override
   public void close() {
     closed = true;
+    monitor.close();
     while (!cleanUps.isEmpty()) {
       cleanUps.pop().run();
     }

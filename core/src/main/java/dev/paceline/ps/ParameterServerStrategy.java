@@ -6,6 +6,9 @@ import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.monitor.Monitor;
+import dev.paceline.monitor.internal.JobMonitor;
+import dev.paceline.monitor.internal.Recorder;
 import dev.paceline.ps.internal.coordinator.Coordinator;
 import dev.paceline.ps.internal.coordinator.Settings;
 import dev.paceline.ps.internal.worker.ClosureRun;
@@ -63,6 +66,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
   // These are null in the copy that a closure has captured.
   private final transient @Nullable Endpoint chiefEndpoint;
+  private final transient @Nullable JobMonitor monitor;
   private final transient @Nullable Coordinator engine;
   private final transient @Nullable ClusterCoordinator coordinator;
 
@@ -70,10 +74,12 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
       int replicasPerWorker,
       Partitioner partitioner,
       @Nullable Endpoint chiefEndpoint,
+      @Nullable JobMonitor monitor,
       @Nullable Coordinator engine) {
     this.replicas = new Replicas(replicasPerWorker, Workers.ALONE);
     this.partitioner = partitioner;
     this.chiefEndpoint = chiefEndpoint;
+    this.monitor = monitor;
     this.engine = engine;
     this.coordinator =
         engine == null ? null : new ClusterCoordinator(engine, replicasPerWorker, this::close);
@@ -191,6 +197,11 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   }
 
   @Override
+  public Monitor monitor() {
+    return onCoordinator(monitor, "use the monitor");
+  }
+
+  @Override
   public Keeper keeper() {
     return onCoordinator(engine, "save or restore a checkpoint").keeper();
   }
@@ -207,6 +218,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   @Override
   public void close() {
     onCoordinator(engine, "close the strategy").close();
+    onCoordinator(monitor, "close the strategy").close();
     if (chiefEndpoint != null) {
       chiefEndpoint.close();
     }
@@ -225,7 +237,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
   private record Shipped(int replicasPerWorker) implements Serializable {
     private Object readResolve() {
-      return new ParameterServerStrategy(replicasPerWorker, Partitioner.fixed(1), null, null);
+      return new ParameterServerStrategy(replicasPerWorker, Partitioner.fixed(1), null, null, null);
     }
   }
 
@@ -331,8 +343,11 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
       if (cluster.tasks(TaskId.PS).size() < copies) {
         throw new InvalidArgumentException("two copies need two parameter servers, not one");
       }
+      TaskId self = resolver.task().orElse(TaskId.chief());
+      Recorder recorder = new Recorder("parameter servers", self, true);
       Settings settings =
           new Settings(
+              recorder,
               credentials,
               heartbeatTimeout,
               cancelTimeout,
@@ -356,13 +371,22 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
                           credentials,
                           List.of()))
               .orElse(null);
+      JobMonitor monitor = null;
       try {
+        monitor = new JobMonitor(recorder, cluster, credentials, System.getenv());
+        // One that does not listen reports through two servers, so that one may be down.
+        (endpoint != null ? List.of(self) : cluster.tasks(TaskId.PS))
+            .stream().limit(2).map(cluster::address).forEach(monitor::reportThrough);
         return new ParameterServerStrategy(
             replicasPerWorker,
             partitioner,
             endpoint,
+            monitor,
             new Coordinator(cluster, resolver.task(), settings));
       } catch (RuntimeException e) {
+        if (monitor != null) {
+          monitor.close();
+        }
         if (endpoint != null) {
           endpoint.close();
         }

@@ -6,6 +6,7 @@ import dev.paceline.checkpoint.WarmStart;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.monitor.internal.Recorder;
 import dev.paceline.train.Evaluation;
 import dev.paceline.train.FitResult;
 import dev.paceline.train.Weights;
@@ -31,6 +32,7 @@ public final class Course implements Role {
 
   private final Backend backend;
   private final Layout layout;
+  private final Recorder recorder;
   private final @Nullable Checkpoints checkpoints;
   private int begun;
   private boolean isBusy;
@@ -44,6 +46,7 @@ public final class Course implements Role {
   public Course(Checkpointable strategy, Backend backend, Layout layout, Settings settings) {
     this.backend = backend;
     this.layout = layout;
+    this.recorder = Recorder.of(strategy.monitor());
     this.checkpoints =
         settings.checkpoints() == null
             ? null
@@ -93,6 +96,8 @@ public final class Course implements Role {
       checkpoints.prepare(history.subList(0, ordinal), plan.metricNames());
     }
     begun = ordinal + 1;
+    long earlierSteps = history.stream().limit(ordinal).mapToLong(FitRecord::steps).sum();
+    recorder.fitBegan(earlierSteps, from.steps(), plan.steps());
     if (!isNewest || from.isOverUnder(plan)) {
       return from;
     }

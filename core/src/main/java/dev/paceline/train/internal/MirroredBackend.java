@@ -14,6 +14,8 @@ import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.collective.Share;
 import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
+import dev.paceline.monitor.internal.Phase;
+import dev.paceline.monitor.internal.Recorder;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.train.Evaluation;
 import dev.paceline.train.FitResult.Ending;
@@ -40,6 +42,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class MirroredBackend implements Backend {
   private final ElasticGroup group;
+  private final Recorder recorder;
   private final Layout layout;
   private final Replica replica;
   private final Tables tables;
@@ -57,6 +60,7 @@ final class MirroredBackend implements Backend {
 
   MirroredBackend(MultiWorkerMirroredStrategy strategy, Model model, Weights initial) {
     group = strategy.elastic();
+    recorder = Recorder.of(strategy.monitor());
     layout = Layout.of(initial);
     keeper = strategy.keeper();
     scope = new Scope(group.newScope("trainer"), Tables.namesWith(model, layout));
@@ -266,6 +270,7 @@ final class MirroredBackend implements Backend {
       long step = share.step();
       Batch batch =
           reader.read(plan.epochOf(step), plan.batchOf(step), share.part(), share.parts());
+      recorder.stopwatch().lap(Phase.INPUT);
       if (batch.size() == 0) {
         return;
       }
@@ -308,6 +313,7 @@ final class MirroredBackend implements Backend {
               plan.validation().orElseThrow().evaluation(),
               evaluation -> {
                 takeTheLead();
+                recorder.validated(paused.steps(), evaluation.loss(), evaluation.metrics());
                 boolean isBest = monitor.validated(paused.steps(), evaluation);
                 return new Judged(evaluation, monitor.progress(), isBest);
               });

@@ -66,14 +66,18 @@ class BrowserTest {
     awaitText("#step", "1,500");
     assertThat(browser.text("#speed")).isEqualTo("6,400");
     assertThat(browser.text("#legend")).containsSubsequence("input", "25%", "Computing", "75%");
-    assertThat(browser.evaluate("[...document.querySelectorAll('.curve')].map(c => c.points.length)"))
+    assertThat(
+            browser.evaluate("[...document.querySelectorAll('.curve')].map(c => c.points.length)"))
         .isEqualTo("59,59");
 
     recorder.lost(WORKER, "worker:0 is gone");
     awaitText("#events", "worker:0 is gone");
     assertThat(browser.text("#tasks")).containsSubsequence("chief:0", "up", "worker:0", "lost");
     assertThat(browser.evaluate("document.querySelectorAll('.marker.lost').length")).isEqualTo("2");
-    assertThat(browser.evaluate("performance.getEntriesByType('resource').map(r => r.name)").split(",", -1))
+    assertThat(
+            browser
+                .evaluate("performance.getEntriesByType('resource').map(r => r.name)")
+                .split(",", -1))
         .allMatch(asset -> asset.startsWith(link.resolve("/").toString()));
 
     monitor.close();

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.monitor.Monitor;
 import dev.paceline.strategy.Aggregation;
 import dev.paceline.strategy.EmbeddingTable;
 import dev.paceline.strategy.InputContext;
@@ -85,6 +86,11 @@ final class ThreadWorker implements Strategy, Workers {
   @Override
   public Tensor reduce(ReduceOp op, PerReplica<Tensor> values) {
     return replicas.reduce(op, localResults(values));
+  }
+
+  @Override
+  public Monitor monitor() {
+    throw new UnsupportedOperationException();
   }
 
   @Override

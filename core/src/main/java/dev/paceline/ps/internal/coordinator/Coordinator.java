@@ -6,6 +6,7 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.error.AbortedException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.monitor.internal.Report.Kind;
 import dev.paceline.ps.RemoteValue;
 import dev.paceline.ps.internal.client.DirectAccess;
 import dev.paceline.ps.internal.protocol.Closure;
@@ -58,6 +59,12 @@ public final class Coordinator implements AutoCloseable {
     this.roster = new Roster(cluster, settings, dispatcher, this::stream, firstMeeting);
     roster.follow(changed -> session.update(changed));
     roster.follow(shipments::publish);
+    roster.follow(settings.recorder()::cluster);
+    if (job.isResumed()) {
+      settings
+          .recorder()
+          .event(Kind.RESUMED, null, "A new chief goes on from what the servers hold");
+    }
     this.keeper = new ServerKeeper(this, settings);
     this.clerks = startClerks();
     this.ticker = startTicker();

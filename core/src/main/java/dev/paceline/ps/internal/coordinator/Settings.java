@@ -1,10 +1,15 @@
 package dev.paceline.ps.internal.coordinator;
 
+import dev.paceline.monitor.internal.Recorder;
 import dev.paceline.transport.Credentials;
 import java.time.Duration;
 
-/** A coordinator's options. {@code ParameterServerStrategy.Builder} documents and checks them. */
+/**
+ * A coordinator's recorder and options. {@code ParameterServerStrategy.Builder} documents and
+ * checks them.
+ */
 public record Settings(
+    Recorder recorder,
     Credentials credentials,
     Duration heartbeatTimeout,
     Duration cancelTimeout,

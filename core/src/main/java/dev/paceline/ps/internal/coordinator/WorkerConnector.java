@@ -7,6 +7,7 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.monitor.internal.Report.Kind;
 import dev.paceline.transport.internal.Backoff;
 import dev.paceline.transport.internal.Peer;
 import java.time.Duration;
@@ -115,6 +116,7 @@ final class WorkerConnector {
       current = null;
       if (!hasJobEnded() && !stream.isRenewed()) {
         LOG.warn("{}. Its closures go to the other workers", why.getMessage());
+        settings.recorder().lost(task, String.valueOf(why.getMessage()));
       }
       return true;
     } catch (CancelledException e) {
@@ -124,6 +126,7 @@ final class WorkerConnector {
     } catch (PacelineException e) {
       if (refusal == null) {
         LOG.warn("{} cannot join: {}", task, e.getMessage());
+        settings.recorder().event(Kind.FAILED, task, task + " cannot join: " + e.getMessage());
       }
       refusal = e;
     }
@@ -136,6 +139,7 @@ final class WorkerConnector {
       stream.endJob();
     } else {
       LOG.debug("{} has joined", task);
+      settings.recorder().up(task);
       dispatcher.attach(stream);
     }
   }
