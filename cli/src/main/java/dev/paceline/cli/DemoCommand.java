@@ -3,8 +3,6 @@ package dev.paceline.cli;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.launch.internal.Program;
-import java.io.IOException;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -133,29 +131,11 @@ final class DemoCommand implements Callable<Integer> {
       arguments.addAll(List.of("--steps", steps.toString()));
     }
     if (export != null) {
-      arguments.addAll(List.of("--export", writable(export.toAbsolutePath()).toString()));
+      arguments.addAll(List.of("--export", Flags.checkExport(export.toAbsolutePath()).toString()));
     }
     if (checkpoints != null) {
       arguments.addAll(List.of("--checkpoints", checkpoints.toAbsolutePath().toString()));
     }
     return arguments;
-  }
-
-  /** Finds out before training, and by trying: permissions do not tell of a read-only disk. */
-  private static Path writable(Path file) {
-    String complaint = "--export: cannot write " + file;
-    Path folder = file.getParent();
-    if (folder == null || Files.isDirectory(file)) {
-      throw new InvalidArgumentException(complaint + ": it is a folder");
-    }
-    if (!Files.isDirectory(folder)) {
-      throw new InvalidArgumentException(complaint + ": there is no folder " + folder);
-    }
-    try {
-      Files.delete(Files.createTempFile(folder, ".paceline-", null));
-      return file;
-    } catch (IOException e) {
-      throw new InvalidArgumentException(complaint + ": its folder takes no new files", e);
-    }
   }
 }

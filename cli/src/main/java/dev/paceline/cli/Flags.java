@@ -28,7 +28,7 @@ final class Flags {
     return chosen;
   }
 
-  /** Fails now, and not after training, if an absolute path cannot be exported to. */
+  /** Finds out before training, and by trying: permissions do not tell of a read-only disk. */
   static Path checkExport(Path file) {
     String complaint = "--export: cannot write " + file;
     Path folder = file.getParent();
