@@ -1,5 +1,7 @@
 package dev.paceline.cluster;
 
+import dev.paceline.error.InvalidArgumentException;
+import java.util.Map;
 import java.util.Optional;
 
 /** Tells a process which cluster it belongs to, and which of its tasks it is. */
@@ -9,6 +11,41 @@ public interface ClusterResolver {
 
   /** This process's task; absent for a client that drives the cluster from outside. */
   Optional<TaskId> task();
+
+  /**
+   * Where a launcher or scheduler placed this process. The first of these that applies decides:
+   *
+   * <ol>
+   *   <li>{@link TfConfig TF_CONFIG}, which {@code paceline launch} and Kubeflow's TFJob write;
+   *   <li>a Kubernetes Indexed Job whose manifest sets {@code PACELINE_ROLES};
+   *   <li>a Slurm step, whose tasks are workers unless {@code PACELINE_ROLES} says otherwise;
+   *   <li>an empty cluster.
+   * </ol>
+   *
+   * @throws InvalidArgumentException naming the variable at fault
+   */
+  static ClusterResolver fromEnvironment() {
+    return fromEnvironment(System.getenv());
+  }
+
+  /** As {@link #fromEnvironment()}, for a process with these variables. */
+  static ClusterResolver fromEnvironment(Map<String, String> variables) {
+    Variables environment = new Variables(variables);
+    if (!environment.has(TfConfig.VARIABLE)) {
+      boolean hasRoles = environment.has(Roles.VARIABLE);
+      if (hasRoles && environment.has(IndexedJob.INDEX)) {
+        return IndexedJob.resolve(environment);
+      }
+      if (environment.has(SlurmStep.HOSTS)) {
+        return SlurmStep.resolve(environment);
+      }
+      if (hasRoles) {
+        throw new InvalidArgumentException(
+            Roles.VARIABLE + " is set, but neither srun nor an Indexed Job started this process");
+      }
+    }
+    return TfConfig.parse(variables.getOrDefault(TfConfig.VARIABLE, ""));
+  }
 
   /** Resolves to a client outside this cluster. */
   static ClusterResolver of(ClusterSpec cluster) {

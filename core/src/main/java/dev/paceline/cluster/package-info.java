@@ -1,6 +1,6 @@
 /**
  * Who is in a cluster and where they listen. Start at {@link dev.paceline.cluster.ClusterSpec};
- * {@link dev.paceline.cluster.TfConfig} reads one from the environment.
+ * {@link dev.paceline.cluster.ClusterResolver#fromEnvironment()} reads one from the environment.
  */
 @NullMarked
 package dev.paceline.cluster;
