@@ -8,8 +8,8 @@ import picocli.CommandLine.Mixin;
     name = "run",
     sortOptions = false,
     description = {
-      "Run a program as one task of the cluster in TF_CONFIG.",
-      "Without TF_CONFIG it runs alone."
+      "Run a program as one task of a cluster.",
+      "TF_CONFIG, an Indexed Job or srun says which. With none of them it runs alone."
     })
 final class RunCommand implements Callable<Integer> {
   @Mixin ProgramOptions options = new ProgramOptions();

@@ -1,10 +1,10 @@
 package dev.paceline.cli;
 
 import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.PortRange;
 import dev.paceline.cluster.TaskId;
-import dev.paceline.cluster.TfConfig;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.launch.internal.ServerMain;
 import dev.paceline.preemption.TerminationConfig;
@@ -21,7 +21,7 @@ import picocli.CommandLine.Option;
     sortOptions = false,
     description = {
       "Serve as one worker or parameter server of a cluster.",
-      "Jobs send it their code. TF_CONFIG supplies what the flags leave out."
+      "Jobs send it their code. TF_CONFIG or the scheduler supplies what the flags leave out."
     })
 final class ServerCommand implements Callable<Integer> {
   @Option(names = "--task", paramLabel = "JOB:INDEX", description = "Such as worker:0 or ps:1.")
@@ -64,7 +64,7 @@ final class ServerCommand implements Callable<Integer> {
     } else if (task != null && address != null) {
       serve(task, address, ClusterSpec.empty());
     } else {
-      serveAsConfigured(TfConfig.fromEnvironment());
+      serveAsConfigured(ClusterResolver.fromEnvironment());
     }
     return 0;
   }
@@ -77,7 +77,7 @@ final class ServerCommand implements Callable<Integer> {
     }
   }
 
-  private void serveAsConfigured(TfConfig config) throws InterruptedException {
+  private void serveAsConfigured(ClusterResolver config) throws InterruptedException {
     TaskId self =
         Optional.ofNullable(task)
             .or(config::task)

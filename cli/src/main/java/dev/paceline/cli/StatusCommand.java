@@ -1,8 +1,8 @@
 package dev.paceline.cli;
 
 import dev.paceline.cluster.Address;
+import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
-import dev.paceline.cluster.TfConfig;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.monitor.internal.Survey;
 import dev.paceline.transport.Credentials;
@@ -23,7 +23,7 @@ final class StatusCommand implements Callable<Integer> {
   @Parameters(
       arity = "0..1",
       paramLabel = "HOST:PORT",
-      description = "Any one task (default: the cluster in TF_CONFIG).")
+      description = "Any one task (default: the cluster in the environment).")
   @Nullable Address address;
 
   @Option(names = "--json", description = "Print one JSON object.")
@@ -49,7 +49,7 @@ final class StatusCommand implements Callable<Integer> {
   }
 
   private static ClusterSpec configured() {
-    ClusterSpec cluster = TfConfig.fromEnvironment().cluster();
+    ClusterSpec cluster = ClusterResolver.fromEnvironment().cluster();
     if (cluster.isEmpty()) {
       throw new InvalidArgumentException("give the address of any task, or set TF_CONFIG");
     }

@@ -5,7 +5,9 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.function.Function;
 
-/** A process's environment. A blank variable counts as unset, and every error names its variable. */
+/**
+ * A process's environment. A blank variable counts as unset, and every error names its variable.
+ */
 record Variables(Map<String, String> values) {
   boolean has(String name) {
     return !values.getOrDefault(name, "").isBlank();
@@ -13,7 +15,10 @@ record Variables(Map<String, String> values) {
 
   <T> Optional<T> optional(String name, Function<String, T> parse) {
     try {
-      return Optional.ofNullable(values.get(name)).filter(_ -> has(name)).map(String::strip).map(parse);
+      return Optional.ofNullable(values.get(name))
+          .filter(_ -> has(name))
+          .map(String::strip)
+          .map(parse);
     } catch (InvalidArgumentException e) {
       throw new InvalidArgumentException(name + ": " + e.getMessage(), e);
     }

@@ -66,7 +66,9 @@ class SchedulersTest {
     assertThat(task.cluster())
         .isEqualTo(
             ClusterSpec.builder()
-                .job("worker", "n9:100", "n9:101", "n9:102", "n10:100", "n10:101", "n10:102", "n11:100")
+                .job(
+                    "worker", "n9:100", "n9:101", "n9:102", "n10:100", "n10:101", "n10:102",
+                    "n11:100")
                 .build());
   }
 
@@ -75,7 +77,11 @@ class SchedulersTest {
   void serversAreSpreadOverNodesAndEachTaskFindsItsOwnAddress(int node, int position) {
     ClusterResolver task =
         resolve(
-            STEP + "PACELINE_ROLES=ps=2,chief=1 SLURM_NODEID=" + node + " SLURM_LOCALID=" + position);
+            STEP
+                + "PACELINE_ROLES=ps=2,chief=1 SLURM_NODEID="
+                + node
+                + " SLURM_LOCALID="
+                + position);
 
     assertThat(task.cluster())
         .isEqualTo(
