@@ -30,6 +30,7 @@ import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import org.slf4j.Logger;
+import dev.paceline.monitor.internal.Report.Kind;
 import org.slf4j.LoggerFactory;
 
 /** Tells the {@link Mapper} what becomes of the servers, and puts its maps in force. */
@@ -48,6 +49,7 @@ final class Steward {
   private final SortedMap<Integer, Member> members = new TreeMap<>();
   private final Map<Integer, UnavailableException> lostShards = new HashMap<>();
   private final List<Consumer<ShardMap>> followers = new ArrayList<>();
+  private boolean hasLostACopy;
   private boolean closed;
 
   private volatile ShardMap inForce = ShardMap.getDefaultInstance();
@@ -66,6 +68,7 @@ final class Steward {
       Member member = members.get(server);
       if (member == null) {
         LOG.warn("Going on without {}, which does not answer", task(server));
+        settings.recorder().lost(task(server), task(server) + " does not answer");
         recall(server);
       } else {
         watch(server, member);
@@ -192,6 +195,9 @@ final class Steward {
     if (map.getVersion() > inForce.getVersion()) {
       if (Maps.copies(map) == 2 && Maps.copies(inForce) == 1) {
         LOG.info("Every shard has two copies");
+        if (hasLostACopy) {
+ settings.recorder().event(Kind.REBUILT, null, "Every shard has two copies again");
+}
       }
       inForce = map;
       followers.forEach(follower -> follower.accept(map));
@@ -200,6 +206,7 @@ final class Steward {
   }
 
   private void watch(int server, Member member) {
+    settings.recorder().up(member.task());
     member.onLoss(why -> lost(server, why));
   }
 
@@ -209,9 +216,11 @@ final class Steward {
     }
     members.remove(server);
     mapper.lost(server);
+    settings.recorder().lost(task(server), String.valueOf(why.getMessage()));
     ShardMap map = mapper.map();
     if (Maps.copies(map) > 0) {
       LOG.warn("{}. The other copies of its shards take over", why.getMessage());
+      settings.recorder().event(Kind.FAILOVER, task(server), "The other copies of its shards take over from " + task(server));
       recall(server);
       notifyAll();
       return;
@@ -232,6 +241,7 @@ final class Steward {
 
   /** Looks for the server until it answers, thawed or restarted. */
   private void recall(int server) {
+    hasLostACopy = true;
     TaskId task = task(server);
     Address address = cluster.address(task);
     threads.start(
