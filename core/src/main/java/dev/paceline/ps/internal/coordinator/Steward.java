@@ -9,6 +9,7 @@ import dev.paceline.error.CancelledException;
 import dev.paceline.error.InternalException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.monitor.internal.Report.Kind;
 import dev.paceline.ps.internal.protocol.Mapper;
 import dev.paceline.ps.internal.protocol.Maps;
 import dev.paceline.ps.internal.wire.Adoption;
@@ -30,7 +31,6 @@ import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import org.slf4j.Logger;
-import dev.paceline.monitor.internal.Report.Kind;
 import org.slf4j.LoggerFactory;
 
 /** Tells the {@link Mapper} what becomes of the servers, and puts its maps in force. */
@@ -196,8 +196,8 @@ final class Steward {
       if (Maps.copies(map) == 2 && Maps.copies(inForce) == 1) {
         LOG.info("Every shard has two copies");
         if (hasLostACopy) {
- settings.recorder().event(Kind.REBUILT, null, "Every shard has two copies again");
-}
+          settings.recorder().event(Kind.REBUILT, null, "Every shard has two copies again");
+        }
       }
       inForce = map;
       followers.forEach(follower -> follower.accept(map));
@@ -220,7 +220,12 @@ final class Steward {
     ShardMap map = mapper.map();
     if (Maps.copies(map) > 0) {
       LOG.warn("{}. The other copies of its shards take over", why.getMessage());
-      settings.recorder().event(Kind.FAILOVER, task(server), "The other copies of its shards take over from " + task(server));
+      settings
+          .recorder()
+          .event(
+              Kind.FAILOVER,
+              task(server),
+              "The other copies of its shards take over from " + task(server));
       recall(server);
       notifyAll();
       return;
