@@ -113,7 +113,7 @@ public final class PreemptionCheckpointHandler implements AutoCloseable {
             totals = totals.plus(stretch.totals());
             step += stretch.totals().steps();
             stopped = stretch.stopped();
-            if (!stopped) {
+            if (step < steps && !stopped) {
               group.afterSteps(this::save);
             }
           }

@@ -30,6 +30,8 @@ public final class CoordinatorResponder implements Responder {
   private final Vigil vigil;
   private final boolean workersLeave;
   private final Thread connector;
+  private volatile boolean isFinishing;
+  private boolean hasSavedTheEnd;
 
   // All guarded by this.
   private final Map<TaskId, TaskLine> lines = new HashMap<>();
@@ -48,17 +50,20 @@ public final class CoordinatorResponder implements Responder {
   @Override
   public void atBoundary(Runnable save) {
     Wish wish = vigil.atBoundary();
-    if (wish != Wish.NONE) {
-      vigil.timing(save);
+    if (wish == Wish.NONE || hasSavedTheEnd) {
+      return;
     }
-    if (wish == Wish.EXIT) {
+    vigil.timing(save);
+    hasSavedTheEnd = isFinishing;
+    if (wish == Wish.EXIT && !isFinishing) {
       awaitAll(line -> line.dismiss(vigil.config().restartCode()));
-      try {
-        throw vigil.exit("after saving");
-      } finally {
-        close();
-      }
+      throw vigil.exit("after saving");
     }
+  }
+
+  /** The last step is under way. From now on a notice causes at most one save, and no exit. */
+  public void finishing() {
+    isFinishing = true;
   }
 
   @Override
@@ -103,7 +108,7 @@ public final class CoordinatorResponder implements Responder {
   }
 
   private void hear(TaskLine line, Heard heard) {
-    if (workersLeave && line.task.job().equals(TaskId.WORKER)) {
+    if (workersLeave && !isFinishing && line.task.job().equals(TaskId.WORKER)) {
       LOG.info("Preemption notice: {}, which leaves the job", heard.notice().source());
       var _ = line.dismiss(vigil.config().restartCode()).thenRun(line::close);
     } else {

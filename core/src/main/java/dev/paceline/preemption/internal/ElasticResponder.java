@@ -1,5 +1,6 @@
 package dev.paceline.preemption.internal;
 
+import dev.paceline.error.CancelledException;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.collective.internal.StrategyParts;
 import dev.paceline.collective.internal.elastic.Engine;
@@ -40,20 +41,42 @@ public final class ElasticResponder {
       return calls.get();
     } catch (Preempted.Left _) {
       beforeLeaving.run();
-      strategy.close();
-      throw vigil.exit("and leaving the job to the other workers");
+      throw exit("and leaving the job to the other workers");
     } finally {
       engine.heed(() -> Plea.NONE);
     }
   }
 
   /**
-   * Saves, and perhaps exits, if that is why the last call of the group ended.
+   * Leaves, saves or exits, as the workers agreed in the loop that has just ended.
    *
    * @param save runs on the chief, and returns once the checkpoint is durable
    */
   public void afterSteps(Runnable save) {
-    Wish agreed = engine.takeWish();
+    if (!isFinishing) {
+      engine.leaveIfFree();
+      answer(save);
+    }
+  }
+
+  /** Makes a computation, and begins it again if it gave way to a save. */
+  public <T> T compute(Supplier<T> computation, Runnable save) {
+    while (true) {
+      try {
+        return computation.get();
+      } catch (Preempted.Abandoned _) {
+        answer(save);
+      }
+    }
+  }
+
+  /** The last step is applied. From now on a notice causes at most one save, and no exit. */
+  public void finishing() {
+    isFinishing = true;
+  }
+
+  private void answer(Runnable save) {
+    Wish agreed = engine.wish();
     if (agreed == Wish.NONE) {
       return;
     }
@@ -68,25 +91,15 @@ public final class ElasticResponder {
                     }));
     hasSavedTheEnd = isFinishing;
     if (agreed == Wish.EXIT && !isFinishing) {
-      strategy.close();
-      throw vigil.exit("after saving");
+      throw exit("after saving");
     }
   }
 
-  /** Makes a computation, and begins it again if it gave way to a save. */
-  public <T> T compute(Supplier<T> computation, Runnable save) {
-    while (true) {
-      try {
-        return computation.get();
-      } catch (Preempted.Abandoned _) {
-        afterSteps(save);
-      }
-    }
-  }
-
-  /** The last step is applied. From now on a notice causes one save, and no exit. */
-  public void finishing() {
-    isFinishing = true;
+  private CancelledException exit(String how) {
+    engine.vanish();
+    // A host keeps the rendezvous up in here, until the others are done with it.
+    strategy.close();
+    return vigil.exit(how);
   }
 
   private Plea plea() {

@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import com.google.protobuf.ByteString;
 import dev.paceline.collective.internal.Communicator;
-import dev.paceline.strategy.internal.Wish;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.List;
@@ -37,10 +36,10 @@ public final class Computation<T, R extends @Nullable Object>
   @SuppressWarnings({"unchecked", "NullAway"}) // It is what finish returned.
   public R runOn(Engine engine) {
     Outcome outcome = engine.run(this);
-    if (outcome.pausedFor() != Wish.NONE) {
+    if (outcome.value() == null) {
       throw new Preempted.Abandoned();
     }
-    return (R) Parcels.unpack((ByteString) requireNonNull(outcome.value()));
+    return (R) Parcels.unpack((ByteString) outcome.value());
   }
 
   @Override

@@ -1,5 +1,6 @@
 package dev.paceline.collective.internal.elastic;
 
+import java.util.List;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.internal.Communicator;
 import dev.paceline.collective.internal.Mesh;
@@ -42,6 +43,7 @@ public final class Engine implements AutoCloseable {
   private boolean missedTheEnd;
   private boolean hasLeft;
   private Supplier<Plea> pleas = () -> Plea.NONE;
+  private boolean isFreeToLeave;
   private Wish wish = Wish.NONE;
 
   private Engine(
@@ -115,11 +117,21 @@ public final class Engine implements AutoCloseable {
     pleas = source;
   }
 
-  /** What the last run was paused for, the same on every worker. It is returned once. */
-  public Wish takeWish() {
-    Wish taken = wish;
-    wish = Wish.NONE;
-    return taken;
+  /** What notices asked for as the last run ended, the same on every worker. */
+  public Wish wish() {
+    return wish;
+  }
+
+  /** Throws {@link Preempted.Left} if the last round of work allowed this worker to leave. */
+  public void leaveIfFree() {
+    if (isFreeToLeave) {
+      throw new Preempted.Left();
+    }
+  }
+
+  /** Ends like a death, and so leaves no results that a restarted job would take for its own. */
+  public void vanish() {
+    close(List.of());
   }
 
   /** Throws if this worker's variables are not the job's. */
@@ -144,8 +156,12 @@ public final class Engine implements AutoCloseable {
     Outcome outcome = null;
     current = run;
     hasStarted = true;
+    isFreeToLeave = false;
     try {
       outcome = complete(run, work, runs++);
+    } catch (Preempted.Left left) {
+      vanish();
+      throw left;
     } finally {
       current = null;
       if (crew instanceof SoloCrew) {
@@ -156,17 +172,21 @@ public final class Engine implements AutoCloseable {
         close();
       }
     }
-    wish = outcome.pausedFor();
+    wish = outcome.wish();
     return run.conclude(outcome);
   }
 
   @Override
   public void close() {
+    close(journal.outcomes);
+  }
+
+  private void close(List<Outcome> outcomes) {
     if (!hasLeft) {
       hasLeft = true;
       // The links first, so that peers in a collective need not wait for the rendezvous.
       disconnect();
-      crew.close(journal.outcomes);
+      crew.close(outcomes);
     }
   }
 
@@ -281,8 +301,9 @@ public final class Engine implements AutoCloseable {
     run.commit(journal, letsLeave ? agreed.with(Plea.NONE) : agreed);
     crew.applied();
     // To the others this is a death, after a round that they all entered with the state in hand.
-    if (letsLeave && plea.leavers() > 0 && journal.ending == null) {
-      throw new Preempted.Left();
+    isFreeToLeave |= letsLeave && plea.leavers() > 0;
+    if (journal.ending == null) {
+      leaveIfFree();
     }
     if (agreed.regroup()) {
       disconnect();

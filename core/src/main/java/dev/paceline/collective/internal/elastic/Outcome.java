@@ -10,12 +10,16 @@ import org.jspecify.annotations.Nullable;
  *
  * @param fingerprint the hash of the work's description
  * @param stopped whether a listener asked to stop
- * @param pausedFor what a notice asked for, if that is why work is left
+ * @param wish what notices asked for in its last round of work, which may have left some undone
  */
 public record Outcome(
     int fingerprint,
     @Nullable Object value,
     boolean stopped,
     @Nullable Failure failure,
-    Wish pausedFor)
-    implements Serializable {}
+    Wish wish)
+    implements Serializable {
+  Outcome with(Wish asked) {
+    return new Outcome(fingerprint, value, stopped, failure, asked);
+  }
+}

@@ -13,7 +13,7 @@ public abstract sealed class Preempted extends RuntimeException {
     }
   }
 
-  /** All workers gave up a computation, for the sake of {@link Engine#takeWish}. */
+  /** All workers gave up a computation, for the sake of {@link Engine#wish}. */
   public static final class Abandoned extends Preempted {
     Abandoned() {
       super("a computation was given up after a notice");

@@ -158,11 +158,11 @@ final class Run<P> {
     }
   }
 
-  /** A run that this round has finished stays finished. */
+  /** A run that this round has finished carries the wish too, for the sake of very short runs. */
   private void pauseFor(Journal journal, Wish wish) {
-    if (wish != Wish.NONE && journal.ending == null) {
-      Object soFar = work.result(progress(journal));
-      journal.ending = new Outcome(work.description().hashCode(), soFar, false, null, wish);
+    if (wish != Wish.NONE) {
+      end(journal, false, null);
+      journal.ending = requireNonNull(journal.ending).with(wish);
     }
   }
 
@@ -174,7 +174,7 @@ final class Run<P> {
             work.result(progress(journal)),
             stop || (earlier != null && earlier.stopped()),
             earlier != null && earlier.failure() != null ? earlier.failure() : failure,
-            earlier == null ? Wish.NONE : earlier.pausedFor());
+            earlier == null ? Wish.NONE : earlier.wish());
   }
 
   private static void close(Journal journal) {

@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
  * @param stop end the run without applying this round's work
  * @param regroup form a new generation after this round
  * @param failure end the run with this error, without applying this round's work
- * @param plea pause the run after applying this round's work, if any is left then
+ * @param plea its wish ends the run after applying this round's work
  */
 record Vote(boolean stop, boolean regroup, @Nullable Failure failure, Plea plea) {
   Vote(boolean stop, boolean regroup, @Nullable Failure failure) {

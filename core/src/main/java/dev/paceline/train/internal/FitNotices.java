@@ -1,0 +1,91 @@
+package dev.paceline.train.internal;
+
+import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.preemption.TerminationConfig;
+import dev.paceline.preemption.internal.CoordinatorResponder;
+import dev.paceline.preemption.internal.ElasticResponder;
+import dev.paceline.preemption.internal.Heard;
+import dev.paceline.preemption.internal.Vigil;
+import dev.paceline.ps.ParameterServerStrategy;
+import dev.paceline.strategy.Strategy;
+import java.util.Optional;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Answers preemption notices while one trainer fits. Between fits there is nothing to lose, as each
+ * ends with a save, and the calls of a backend do nothing.
+ *
+ * <p>Where a call says that the fit {@code isFinishing}, a notice no longer ends it.
+ */
+public final class FitNotices {
+  private final Strategy strategy;
+  private @Nullable ElasticResponder group;
+  private @Nullable CoordinatorResponder tasks;
+
+  /** A notice that came too late for one fit still holds for the next. */
+  private Optional<Heard> unanswered = Optional.empty();
+
+  public FitNotices(Strategy strategy) {
+    this.strategy = strategy;
+  }
+
+  /** Listens during a fit, its start-up included. */
+  public <T> T during(TerminationConfig config, Supplier<T> fit) {
+    if (group != null || tasks != null) {
+      return fit.get();
+    }
+    Vigil vigil = new Vigil(config);
+    try (vigil) {
+      unanswered.ifPresent(vigil::hear);
+      if (strategy instanceof MultiWorkerMirroredStrategy mirrored) {
+        group = new ElasticResponder(mirrored, vigil);
+        // A fit that breaks off waits for its save by itself.
+        return group.heeding(fit, () -> {});
+      }
+      var servers = (ParameterServerStrategy) strategy;
+      try (var responder = new CoordinatorResponder(servers, vigil, config.letsWorkersLeave())) {
+        tasks = responder;
+        return fit.get();
+      }
+    } finally {
+      unanswered = vigil.heard();
+      group = null;
+      tasks = null;
+    }
+  }
+
+  /** Mirrored: every worker calls it after each loop of steps. */
+  void afterSteps(boolean isFinishing, Saver saver) {
+    if (group != null) {
+      finishingIf(isFinishing);
+      group.afterSteps(() -> saver.saveNow(null));
+    }
+  }
+
+  /** Mirrored: every worker validates through this. */
+  <T> T validating(boolean isFinishing, Saver saver, Supplier<T> validation) {
+    if (group == null) {
+      return validation.get();
+    }
+    finishingIf(isFinishing);
+    return group.compute(validation, () -> saver.saveNow(null));
+  }
+
+  /** Parameter servers: call it several times a second. Closures may be running. */
+  public void check(boolean isFinishing, Saver saver) {
+    if (tasks != null) {
+      finishingIf(isFinishing);
+      tasks.atBoundary(() -> saver.saveNow(null));
+    }
+  }
+
+  private void finishingIf(boolean isFinishing) {
+    if (isFinishing && group != null) {
+      group.finishing();
+    }
+    if (isFinishing && tasks != null) {
+      tasks.finishing();
+    }
+  }
+}
