@@ -19,7 +19,8 @@ public record FitPlan(
     long steps,
     Recipe recipe,
     Optional<Validation> validation,
-    Callbacks callbacks) {
+    Callbacks callbacks,
+    FitNotices notices) {
 
   /** What to evaluate after every so many steps and after the last, and when to give up. */
   public record Validation(

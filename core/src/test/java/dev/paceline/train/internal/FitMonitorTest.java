@@ -2,6 +2,7 @@ package dev.paceline.train.internal;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.data.Dataset;
 import dev.paceline.testing.Regression;
 import dev.paceline.train.Callback;
@@ -92,7 +93,7 @@ class FitMonitorTest {
         new Recipe(Map.of(), 1, 1, 0),
         Optional.of(new FitPlan.Validation(evaluation, every, Optional.of(rule))),
         new FitPlan.Callbacks(
-            List.of(), List.of((epoch, _) -> epochs.add(epoch)), List.of(), List.of()));
+            List.of(), List.of((epoch, _) -> epochs.add(epoch)), List.of(), List.of()), new FitNotices(MultiWorkerMirroredStrategy.local()));
   }
 
   private static Evaluation evaluation(double value) {

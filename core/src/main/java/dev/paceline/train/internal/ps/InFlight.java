@@ -1,5 +1,6 @@
 package dev.paceline.train.internal.ps;
 
+import java.util.concurrent.TimeUnit;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.ErrorCode;
 import dev.paceline.error.InputFailedException;
@@ -25,6 +26,8 @@ import org.jspecify.annotations.Nullable;
  * thread-safe.
  */
 final class InFlight<T extends @Nullable Object> {
+  private static final long TICK_MILLIS = 100;
+
   private final Set<RemoteValue<T>> pending = new HashSet<>();
 
   /** Never longer than {@link #pending}, which the caller bounds. */
@@ -77,12 +80,24 @@ final class InFlight<T extends @Nullable Object> {
       ClusterCoordinator coordinator,
       EvaluationPlan plan,
       IntFunction<RemoteSupplier<Tally>> measure) {
+    return evaluate(coordinator, plan, measure, () -> {});
+  }
+
+  /** The same, with what {@link #take} runs meanwhile. */
+  static Evaluation evaluate(
+      ClusterCoordinator coordinator,
+      EvaluationPlan plan,
+      IntFunction<RemoteSupplier<Tally>> measure,
+      Runnable meanwhile) {
     return supervise(
         coordinator,
         (InFlight<Tally> closures) -> {
           List<RemoteValue<Tally>> ranges = new ArrayList<>();
           for (int range = 0; range < plan.ranges(); range++) {
             ranges.add(closures.add(coordinator.schedule(measure.apply(range))));
+          }
+          while (closures.size() > 0) {
+            var _ = closures.take(meanwhile).fetch();
           }
           return plan.finish(ranges.stream().map(RemoteValue::fetch).toList());
         });
@@ -99,10 +114,18 @@ final class InFlight<T extends @Nullable Object> {
     return pending.size();
   }
 
-  /** Waits for any closure to end, for as long as the coordinator waits for a worker. */
-  RemoteValue<T> take() {
+  /**
+   * Waits for any closure to end, for as long as the coordinator waits for a worker.
+   *
+   * @param meanwhile runs first, and then ten times a second
+   */
+  RemoteValue<T> take(Runnable meanwhile) {
     try {
-      RemoteValue<T> value = finished.take();
+      RemoteValue<T> value;
+      do {
+        meanwhile.run();
+        value = finished.poll(TICK_MILLIS, TimeUnit.MILLISECONDS);
+      } while (value == null);
       pending.remove(value);
       return value;
     } catch (InterruptedException e) {

@@ -131,7 +131,7 @@ final class ServerFit implements AutoCloseable {
       if (steps.size() == 0) {
         return record;
       }
-      if (report(steps.take()) && record.goesOnUnder(plan) && !plan.validatesAt(record.steps())) {
+      if (report(steps.take(this::answerNotices)) && record.goesOnUnder(plan) && !plan.validatesAt(record.steps())) {
         saver.stepApplied(record.steps());
       }
     }
@@ -147,6 +147,11 @@ final class ServerFit implements AutoCloseable {
     monitor.stepApplied(record.steps(), outcome.step(), outcome.loss(), outcome.examples());
     record = record.with(monitor.progress());
     return true;
+  }
+
+  /** A save needs no worker, so this goes on even when all of them have left. */
+  private void answerNotices() {
+    plan.notices().check(nextStep >= plan.steps() || !record.goesOnUnder(plan), saver);
   }
 
   /** Follows the workers as they come and go. */
@@ -167,7 +172,7 @@ final class ServerFit implements AutoCloseable {
     PerWorker<WorkerFit> fits = workers;
     Evaluation result =
         InFlight.evaluate(
-            coordinator, validation, range -> () -> fits.get().validate(range, applied));
+            coordinator, validation, range -> () -> fits.get().validate(range, applied), this::answerNotices);
     boolean isBest = monitor.validated(applied, result);
     store(record.with(monitor.progress()), isBest ? state.kept() : List.of(), state.best());
     if (record.goesOnUnder(plan)) {
