@@ -1,11 +1,11 @@
 package dev.paceline.preemption.internal;
 
-import dev.paceline.error.CancelledException;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.collective.internal.StrategyParts;
 import dev.paceline.collective.internal.elastic.Engine;
 import dev.paceline.collective.internal.elastic.Plea;
 import dev.paceline.collective.internal.elastic.Preempted;
+import dev.paceline.error.CancelledException;
 import dev.paceline.strategy.internal.Wish;
 import java.util.function.Supplier;
 

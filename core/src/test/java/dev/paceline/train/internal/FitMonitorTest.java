@@ -93,7 +93,8 @@ class FitMonitorTest {
         new Recipe(Map.of(), 1, 1, 0),
         Optional.of(new FitPlan.Validation(evaluation, every, Optional.of(rule))),
         new FitPlan.Callbacks(
-            List.of(), List.of((epoch, _) -> epochs.add(epoch)), List.of(), List.of()), new FitNotices(MultiWorkerMirroredStrategy.local()));
+            List.of(), List.of((epoch, _) -> epochs.add(epoch)), List.of(), List.of()),
+        new FitNotices(MultiWorkerMirroredStrategy.local()));
   }
 
   private static Evaluation evaluation(double value) {

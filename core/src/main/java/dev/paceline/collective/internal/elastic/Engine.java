@@ -1,6 +1,5 @@
 package dev.paceline.collective.internal.elastic;
 
-import java.util.List;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.internal.Communicator;
 import dev.paceline.collective.internal.Mesh;
@@ -302,7 +301,7 @@ public final class Engine implements AutoCloseable {
     crew.applied();
     // To the others this is a death, after a round that they all entered with the state in hand.
     isFreeToLeave |= letsLeave && plea.leavers() > 0;
-    if (journal.ending == null) {
+    if (Run.phase(journal) == Run.Phase.WORK) {
       leaveIfFree();
     }
     if (agreed.regroup()) {

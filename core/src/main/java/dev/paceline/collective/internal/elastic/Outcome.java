@@ -13,11 +13,7 @@ import org.jspecify.annotations.Nullable;
  * @param wish what notices asked for in its last round of work, which may have left some undone
  */
 public record Outcome(
-    int fingerprint,
-    @Nullable Object value,
-    boolean stopped,
-    @Nullable Failure failure,
-    Wish wish)
+    int fingerprint, @Nullable Object value, boolean stopped, @Nullable Failure failure, Wish wish)
     implements Serializable {
   Outcome with(Wish asked) {
     return new Outcome(fingerprint, value, stopped, failure, asked);

@@ -1,6 +1,5 @@
 package dev.paceline.train.internal.ps;
 
-import java.util.concurrent.TimeUnit;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.ErrorCode;
 import dev.paceline.error.InputFailedException;
@@ -17,6 +16,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 import java.util.function.IntFunction;
 import org.jspecify.annotations.Nullable;

@@ -131,7 +131,9 @@ final class ServerFit implements AutoCloseable {
       if (steps.size() == 0) {
         return record;
       }
-      if (report(steps.take(this::answerNotices)) && record.goesOnUnder(plan) && !plan.validatesAt(record.steps())) {
+      if (report(steps.take(this::answerNotices))
+          && record.goesOnUnder(plan)
+          && !plan.validatesAt(record.steps())) {
         saver.stepApplied(record.steps());
       }
     }
@@ -172,7 +174,10 @@ final class ServerFit implements AutoCloseable {
     PerWorker<WorkerFit> fits = workers;
     Evaluation result =
         InFlight.evaluate(
-            coordinator, validation, range -> () -> fits.get().validate(range, applied), this::answerNotices);
+            coordinator,
+            validation,
+            range -> () -> fits.get().validate(range, applied),
+            this::answerNotices);
     boolean isBest = monitor.validated(applied, result);
     store(record.with(monitor.progress()), isBest ? state.kept() : List.of(), state.best());
     if (record.goesOnUnder(plan)) {
