@@ -8,6 +8,7 @@ import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.optim.ParameterGroups;
+import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.strategy.Strategy;
 import dev.paceline.tensor.Shape;
 import dev.paceline.train.internal.Backend;
@@ -18,6 +19,7 @@ import dev.paceline.train.internal.Course;
 import dev.paceline.train.internal.EngineModel;
 import dev.paceline.train.internal.EvaluationPlan;
 import dev.paceline.train.internal.Evaluator;
+import dev.paceline.train.internal.FitNotices;
 import dev.paceline.train.internal.FitPlan;
 import dev.paceline.train.internal.Layout;
 import dev.paceline.train.internal.Recipe;
@@ -57,10 +59,12 @@ import org.jspecify.annotations.Nullable;
 public final class Trainer {
   private final Model model;
   private final Strategy strategy;
+  private final FitNotices notices;
 
   private @Nullable ParameterGroups groups;
   private double maxNorm = Double.POSITIVE_INFINITY;
   private int microBatchSize = Integer.MAX_VALUE;
+  private @Nullable TerminationConfig preemption;
   private long seed;
   private long maxSteps = Long.MAX_VALUE;
   private List<Metric> metrics = List.of();
@@ -84,6 +88,7 @@ public final class Trainer {
   private Trainer(Model model, Strategy strategy) {
     this.model = model;
     this.strategy = strategy;
+    this.notices = new FitNotices(strategy);
   }
 
   /** Returns a trainer whose weights are made at their first use. */
@@ -215,6 +220,15 @@ public final class Trainer {
   }
 
   /**
+   * Says how a trainer with {@linkplain #checkpoints(Path) checkpoints} hears of preemption during
+   * a fit, and how it exits. The default is {@link TerminationConfig#fromEnvironment()}.
+   */
+  public Trainer preemption(TerminationConfig config) {
+    this.preemption = config;
+    return this;
+  }
+
+  /**
    * Saves and restores state of your own, such as a callback's, with each checkpoint: 256 KiB of
    * text in all. Callbacks have then heard of exactly the steps that the checkpoint holds.
    */
@@ -270,8 +284,19 @@ public final class Trainer {
     if (steps == 0) {
       return new FitResult(0, 0, FitResult.Ending.COMPLETED, OptionalLong.empty());
     }
+    ParameterGroups rules = groups;
+    if (checkpoints == null || Backends.isEvaluator(strategy)) {
+      return fit(data, steps, rules, validation);
+    }
+    return notices.during(
+        preemption != null ? preemption : TerminationConfig.fromEnvironment(),
+        () -> fit(data, steps, rules, validation));
+  }
+
+  private FitResult fit(
+      Dataset data, long steps, ParameterGroups rules, Optional<FitPlan.Validation> validation) {
     Started run = start(data);
-    Map<String, Optimizer> optimizers = optimizers(groups, run.layout());
+    Map<String, Optimizer> optimizers = optimizers(rules, run.layout());
     requireNoTableIsKept(optimizers.keySet());
     var callbacks =
         new FitPlan.Callbacks(
@@ -284,7 +309,7 @@ public final class Trainer {
             ordinal -> {
               long fitSeed = Recipe.deriveSeed(seed, ordinal);
               var recipe = new Recipe(optimizers, maxNorm, microBatchSize, fitSeed);
-              return new FitPlan(ordinal, data, steps, recipe, validation, callbacks);
+              return new FitPlan(ordinal, data, steps, recipe, validation, callbacks, notices);
             });
   }
 

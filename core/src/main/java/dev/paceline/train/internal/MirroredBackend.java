@@ -203,6 +203,7 @@ final class MirroredBackend implements Backend {
       Evaluation last = validateIfDue();
       while (paused.goesOnUnder(plan)) {
         train(loop);
+        plan.notices().afterSteps(!paused.goesOnUnder(plan), saver);
         last = validateIfDue();
       }
       FitRecord ended = paused.ended(plan);
@@ -308,15 +309,7 @@ final class MirroredBackend implements Backend {
       if (!monitor.validationIsDue(paused.steps())) {
         return null;
       }
-      Judged judged =
-          evaluate(
-              plan.validation().orElseThrow().evaluation(),
-              evaluation -> {
-                takeTheLead();
-                recorder.validated(paused.steps(), evaluation.loss(), evaluation.metrics());
-                boolean isBest = monitor.validated(paused.steps(), evaluation);
-                return new Judged(evaluation, monitor.progress(), isBest);
-              });
+      Judged judged = plan.notices().validating(!paused.goesOnUnder(plan), saver, this::judge);
       if (judged.isBest()) {
         updateKept((present, kept) -> kept.assign(present.read()));
       }
@@ -325,6 +318,17 @@ final class MirroredBackend implements Backend {
         saver.validated(paused.steps(), judged.evaluation());
       }
       return judged.evaluation();
+    }
+
+    private Judged judge() {
+      return evaluate(
+          plan.validation().orElseThrow().evaluation(),
+          evaluation -> {
+            takeTheLead();
+            recorder.validated(paused.steps(), evaluation.loss(), evaluation.metrics());
+            boolean isBest = monitor.validated(paused.steps(), evaluation);
+            return new Judged(evaluation, monitor.progress(), isBest);
+          });
     }
 
     /** Has the chief tell its monitor something, and all workers learn what came of it. */
