@@ -158,7 +158,9 @@ public final class ElasticLoop {
     if (buckets == null) {
       buckets = new Buckets(optimizers, averaged, maxNorm, bfloat16);
     }
-    var setup = new Training.Setup(label, buckets, each -> each.holdingIn(group), listener);
+    var setup =
+        new Training.Setup(
+            label, buckets, each -> each.holdingIn(group), listener, engine.recorder());
     return new Training(setup, from, to, step).runOn(engine);
   }
 

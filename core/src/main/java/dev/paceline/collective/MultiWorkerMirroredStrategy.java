@@ -148,7 +148,8 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
   public ElasticGroup elastic() {
     checkOpen();
     if (elastic == null) {
-      engine = rendezvous == null ? Engine.alone(task) : elasticEngine(rendezvous);
+      engine =
+          rendezvous == null ? Engine.alone(task, monitor.recorder()) : elasticEngine(rendezvous);
       cleanUps.push(engine::close);
       elastic = new ElasticGroup(engine, links.bfloat16OnTheWire());
     }
@@ -325,6 +326,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
                     links.heartbeatTimeout().multipliedBy(HEARTBEATS_TO_CONNECT)));
     return Engine.elastic(
         task,
+        monitor.recorder(),
         meeting,
         bounds.job(),
         meshes,

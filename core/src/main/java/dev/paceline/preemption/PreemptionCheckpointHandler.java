@@ -189,7 +189,9 @@ public final class PreemptionCheckpointHandler implements AutoCloseable {
 
     /** Begins to listen, and restores the newest checkpoint. Create the variables first. */
     public PreemptionCheckpointHandler open(Strategy strategy) {
-      Vigil vigil = new Vigil(config != null ? config : TerminationConfig.fromEnvironment());
+      Vigil vigil =
+          new Vigil(
+              config != null ? config : TerminationConfig.fromEnvironment(), strategy.monitor());
       try {
         return new PreemptionCheckpointHandler(this, strategy, vigil);
       } catch (RuntimeException | Error e) {

@@ -4,6 +4,8 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.monitor.internal.Recorder;
+import dev.paceline.monitor.internal.Report.Kind;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.strategy.internal.Wish;
 import java.time.Duration;
@@ -109,7 +111,9 @@ public final class CoordinatorResponder implements Responder {
 
   private void hear(TaskLine line, Heard heard) {
     if (workersLeave && !isFinishing && line.task.job().equals(TaskId.WORKER)) {
-      LOG.info("Preemption notice: {}, which leaves the job", heard.notice().source());
+      String news = "Preemption notice: " + heard.notice().source() + ", which leaves the job";
+      LOG.info(news);
+      Recorder.of(strategy.monitor()).event(Kind.NOTICE, line.task, news);
       var _ = line.dismiss(vigil.config().restartCode()).thenRun(line::close);
     } else {
       vigil.hear(heard);

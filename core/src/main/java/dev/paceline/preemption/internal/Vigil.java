@@ -1,6 +1,9 @@
 package dev.paceline.preemption.internal;
 
 import dev.paceline.error.CancelledException;
+import dev.paceline.monitor.Monitor;
+import dev.paceline.monitor.internal.Recorder;
+import dev.paceline.monitor.internal.Report.Kind;
 import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.strategy.internal.Wish;
 import java.time.Duration;
@@ -14,11 +17,13 @@ public final class Vigil implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(Vigil.class);
 
   private final TerminationConfig config;
+  private final Recorder recorder;
   private final Countdown countdown;
   private final Notices notices;
   private volatile @Nullable Heard first;
 
-  public Vigil(TerminationConfig config) {
+  public Vigil(TerminationConfig config, Monitor monitor) {
+    this.recorder = Recorder.of(monitor);
     this.config = config;
     this.countdown = new Countdown(config.gracePeriod());
     this.notices = new Notices(config, notice -> hear(Heard.now(notice)));
@@ -29,6 +34,7 @@ public final class Vigil implements AutoCloseable {
     if (first == null) {
       first = heard;
       LOG.warn("Preemption notice: {}", heard.notice().source());
+      recorder.event(Kind.NOTICE, null, "Preemption notice: " + heard.notice().source());
     }
   }
 

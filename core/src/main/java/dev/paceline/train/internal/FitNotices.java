@@ -35,7 +35,7 @@ public final class FitNotices {
     if (group != null || tasks != null) {
       return fit.get();
     }
-    Vigil vigil = new Vigil(config);
+    Vigil vigil = new Vigil(config, strategy.monitor());
     try (vigil) {
       unanswered.ifPresent(vigil::hear);
       if (strategy instanceof MultiWorkerMirroredStrategy mirrored) {

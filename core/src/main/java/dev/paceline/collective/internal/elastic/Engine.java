@@ -10,6 +10,7 @@ import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.monitor.internal.Recorder;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.strategy.internal.Wish;
 import java.util.List;
@@ -28,6 +29,8 @@ public final class Engine implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(Engine.class);
 
   private final TaskId task;
+  private final Recorder recorder;
+  private final GroupLog log;
   private final Supplier<Crew> crews;
   private final BooleanSupplier hasCheckpoints;
   private final int minWorkers;
@@ -46,17 +49,23 @@ public final class Engine implements AutoCloseable {
   private Wish wish = Wish.NONE;
 
   private Engine(
-      TaskId task, Supplier<Crew> crews, BooleanSupplier hasCheckpoints, int minWorkers) {
+      TaskId task,
+      Recorder recorder,
+      Supplier<Crew> crews,
+      BooleanSupplier hasCheckpoints,
+      int minWorkers) {
     this.minWorkers = minWorkers;
     this.task = task;
+    this.recorder = recorder;
+    this.log = new GroupLog(recorder);
     this.crews = crews;
     this.hasCheckpoints = hasCheckpoints;
     this.crew = crews.get();
   }
 
   /** An engine that nobody can join. */
-  public static Engine alone(TaskId task) {
-    return new Engine(task, () -> new SoloCrew(task), () -> false, 1);
+  public static Engine alone(TaskId task, Recorder recorder) {
+    return new Engine(task, recorder, () -> new SoloCrew(task), () -> false, 1);
   }
 
   /**
@@ -64,13 +73,14 @@ public final class Engine implements AutoCloseable {
    */
   public static Engine elastic(
       TaskId task,
+      Recorder recorder,
       Rendezvous rendezvous,
       String job,
       Supplier<Mesh> meshes,
       Rules rules,
       BooleanSupplier hasCheckpoints) {
     Supplier<Crew> crews = () -> new ElasticCrew(rendezvous, job, meshes.get(), rules);
-    return new Engine(task, crews, hasCheckpoints, rules.minWorkers());
+    return new Engine(task, recorder, crews, hasCheckpoints, rules.minWorkers());
   }
 
   /** Whether a collective failed because of another worker or the way to it. */
@@ -83,6 +93,10 @@ public final class Engine implements AutoCloseable {
   /** A peer that aborted is within reach, so it is not to blame. */
   static @Nullable TaskId blamed(PacelineException failure) {
     return failure instanceof AbortedException ? null : (TaskId) failure.task().orElse(null);
+  }
+
+  public Recorder recorder() {
+    return recorder;
   }
 
   public Holdings holdings() {
@@ -251,6 +265,7 @@ public final class Engine implements AutoCloseable {
       throw failure;
     }
     disconnect();
+    recorder.interrupted(blamed(failure), String.valueOf(failure.getMessage()));
     crew.leave(blamed(failure));
     LOG.info("{} regroups: {}", task, failure.getMessage());
   }
@@ -275,6 +290,7 @@ public final class Engine implements AutoCloseable {
     }
     missedTheEnd = false;
     crew.connected(journal.rounds);
+    log.seated(generation, group.rank());
     if (group.rank() == 0 && !(crew instanceof SoloCrew)) {
       LOG.info("{} leads {}, from round {}", task, generation, journal.rounds);
     }

@@ -10,6 +10,9 @@ import dev.paceline.collective.Share;
 import dev.paceline.collective.internal.Communicator;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.NonFiniteException;
+import dev.paceline.monitor.internal.Phase;
+import dev.paceline.monitor.internal.Recorder;
+import dev.paceline.monitor.internal.Stopwatch;
 import dev.paceline.tensor.Tensor;
 import java.util.Optional;
 import java.util.function.Function;
@@ -22,10 +25,12 @@ public final class Training implements SharedWork<Totals> {
       String label,
       Buckets buckets,
       Function<ElasticVariable, Holding> holdings,
-      ElasticLoop.@Nullable Listener listener) {}
+      ElasticLoop.@Nullable Listener listener,
+      Recorder recorder) {}
 
   private final Setup setup;
   private final Buckets buckets;
+  private final Stopwatch watch;
   private final long from;
   private final long to;
   private final ElasticLoop.Step step;
@@ -34,6 +39,7 @@ public final class Training implements SharedWork<Totals> {
   public Training(Setup setup, long from, long to, ElasticLoop.Step step) {
     this.setup = setup;
     this.buckets = setup.buckets();
+    this.watch = setup.recorder().stopwatch();
     this.from = from;
     this.to = to;
     this.step = step;
@@ -68,30 +74,37 @@ public final class Training implements SharedWork<Totals> {
   public void compute(Totals totals, int rank, int size) throws Exception {
     OpenShare share = new OpenShare(from + totals.steps(), rank, size);
     buckets.clear();
+    watch.lap(Phase.OTHER);
     try {
       step.compute(share);
     } finally {
       share.isOpen = false;
     }
     buckets.seal();
+    watch.lap(Phase.COMPUTE);
   }
 
   @Override
   public Vote exchange(Communicator group, Vote own) {
-    return buckets.exchange(group, own);
+    Vote agreed = buckets.exchange(group, own);
+    watch.lap(Phase.EXCHANGE);
+    return agreed;
   }
 
   @Override
   public Effect<Totals> apply(Totals before) {
     long index = from + before.steps();
     Totals ofStep = buckets.totals();
+    watch.lap(Phase.OTHER);
     Optional<Holding> spoiled = buckets.apply();
+    watch.lap(Phase.UPDATE);
     if (spoiled.isPresent()) {
       return new Refused<>(
           new NonFiniteException(
               "step %d was not applied: its update of '%s' holds NaN or infinity"
                   .formatted(index + 1, spoiled.get().spec().name())));
     }
+    setup.recorder().step(index + 1, ofStep.meanLoss(), ofStep.examples(), null, watch.take());
     return new Advanced<>(before.plus(ofStep), new Report(index, ofStep, before));
   }
 

@@ -81,6 +81,11 @@ public final class ClosureRun implements VariableAccess {
     return job.task();
   }
 
+  /** How long the last commit on this worker took, which no step can measure of itself. */
+  public long lastCommitNanos() {
+    return job.lastCommitNanos;
+  }
+
   /** The run that this thread is executing, if any. */
   public static Optional<ClosureRun> find() {
     return CURRENT.isBound() ? Optional.of(CURRENT.get()) : Optional.empty();
@@ -207,7 +212,9 @@ public final class ClosureRun implements VariableAccess {
       }
       if (!commit.isEmpty()) {
         Thread.interrupted(); // A flag that the function left set would close the links.
+        long computed = System.nanoTime();
         callServers(() -> commit.run(job.servers(), assignment, result, commitObserver));
+        job.lastCommitNanos = System.nanoTime() - computed;
       }
       return Ending.succeeded(result, !commit.isEmpty(), System.nanoTime() - start);
     } catch (Throwable thrown) {

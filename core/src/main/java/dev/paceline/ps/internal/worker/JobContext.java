@@ -31,6 +31,8 @@ final class JobContext {
   private final Fetcher fetcher;
   private @Nullable ClassLoader classes;
 
+  volatile long lastCommitNanos;
+
   JobContext(WorkerService.Host host, JobInfo job, Servers servers, Fetcher fetcher) {
     this.host = host;
     this.job = job;

@@ -2,6 +2,7 @@ package dev.paceline.train.internal.ps;
 
 import dev.paceline.checkpoint.AppliedSteps;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.monitor.internal.Recorder;
 import dev.paceline.ps.ClusterCoordinator;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.ps.PerWorker;
@@ -50,6 +51,7 @@ final class ServerFit implements AutoCloseable {
   private final FitPlan plan;
   private final Saver saver;
   private final FitMonitor monitor;
+  private final Recorder recorder;
   private final PerWorker<WorkerFit> workers;
 
   /** The scheduled steps of which the callbacks have not heard, in the order of their numbers. */
@@ -66,6 +68,7 @@ final class ServerFit implements AutoCloseable {
     this.strategy = strategy;
     this.coordinator = strategy.coordinator();
     this.state = state;
+    this.recorder = Recorder.of(strategy.monitor());
     this.plan = plan;
     this.saver = saver;
     this.record = from;
@@ -146,6 +149,12 @@ final class ServerFit implements AutoCloseable {
       return false;
     }
     record = record.plus(1, outcome.examples());
+    recorder.step(
+        record.steps(),
+        outcome.loss().mean(),
+        outcome.examples(),
+        TaskId.worker(outcome.worker()),
+        outcome.nanos());
     monitor.stepApplied(record.steps(), outcome.step(), outcome.loss(), outcome.examples());
     record = record.with(monitor.progress());
     return true;
@@ -178,6 +187,7 @@ final class ServerFit implements AutoCloseable {
             validation,
             range -> () -> fits.get().validate(range, applied),
             this::answerNotices);
+    recorder.validated(applied, result.loss(), result.metrics());
     boolean isBest = monitor.validated(applied, result);
     store(record.with(monitor.progress()), isBest ? state.kept() : List.of(), state.best());
     if (record.goesOnUnder(plan)) {

@@ -3,7 +3,10 @@ package dev.paceline.train.internal.ps;
 import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.error.NonFiniteException;
+import dev.paceline.monitor.internal.Phase;
+import dev.paceline.monitor.internal.Stopwatch;
 import dev.paceline.optim.Optimizer;
+import dev.paceline.ps.internal.worker.ClosureRun;
 import dev.paceline.strategy.Variable;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.tensor.internal.Kernels;
@@ -40,12 +43,15 @@ final class WorkerFit implements AutoCloseable {
     }
   }
 
-  /** What a step tells the chief. */
-  record Outcome(long step, LossSum loss, int examples) implements Serializable {}
+  /** What a step tells the chief. Its times hold the commit of that worker's step before it. */
+  @SuppressWarnings("ArrayRecordComponent") // Sent with every step, and never compared.
+  record Outcome(long step, LossSum loss, int examples, int worker, long[] nanos)
+      implements Serializable {}
 
   private final Job job;
   private final WorkerReplica weights;
   private final StepRunner runner;
+  private final Stopwatch watch = new Stopwatch();
   private final Dataset.Reader reader;
   private final @Nullable WorkerEvaluation validation;
 
@@ -60,13 +66,19 @@ final class WorkerFit implements AutoCloseable {
 
   /** The body of a step: all its writes commit together, or none does. */
   Outcome train(long step) {
+    ClosureRun run = ClosureRun.current();
+    watch.lap(Phase.OTHER);
+    watch.explain(Phase.EXCHANGE, run.lastCommitNanos());
     long batches = job.data().batchesPerEpoch();
     Batch batch = reader.read(step / batches, step % batches);
+    watch.lap(Phase.INPUT);
     synchronized (weights) {
       // As late as possible, since every update that others make from here on makes this one
       // staler.
       weights.refresh();
+      watch.lap(Phase.WEIGHTS);
       Pass pass = runner.mean(batch, step);
+      watch.lap(Phase.COMPUTE);
       if (pass.loss().denominator() > 0) {
         pass.gradients()
             .forEach(
@@ -83,7 +95,8 @@ final class WorkerFit implements AutoCloseable {
       }
       job.steps().assignAdd(1);
       job.examples().assignAdd(batch.size());
-      return new Outcome(step, pass.loss(), batch.size());
+      watch.lap(Phase.EXCHANGE);
+      return new Outcome(step, pass.loss(), batch.size(), run.worker().index(), watch.take());
     }
   }
 

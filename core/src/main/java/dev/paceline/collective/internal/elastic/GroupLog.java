@@ -1,0 +1,34 @@
+package dev.paceline.collective.internal.elastic;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.collective.internal.Member;
+import dev.paceline.monitor.internal.Recorder;
+import dev.paceline.monitor.internal.Report.Kind;
+import java.util.List;
+
+/** Tells the recorder who came and went. Only a new generation settles that. */
+final class GroupLog {
+  private final Recorder recorder;
+  private List<Member> members = List.of();
+
+  GroupLog(Recorder recorder) {
+    this.recorder = recorder;
+  }
+
+  void seated(Generation generation, int rank) {
+    List<Member> next = generation.members();
+    for (Member earlier : members) {
+      if (!next.contains(earlier)) {
+        recorder.lost(earlier.task(), earlier.task() + " has dropped out of the group");
+      }
+    }
+    members = next;
+    members.forEach(member -> recorder.up(member.task()));
+    recorder.becameChief(rank == 0);
+    if (generation.number() > 1) {
+      TaskId chief = members.getFirst().task();
+      String size = members.size() + (members.size() == 1 ? " worker" : " workers");
+      recorder.event(Kind.REGROUPED, null, "Going on with " + size + ", led by " + chief);
+    }
+  }
+}
