@@ -18,7 +18,9 @@ public final class Bench {
     workloads.put("closures", Closures::run);
     workloads.put("dropped-refs", DroppedRefs::run);
     workloads.put("ps-embedding", PsEmbedding::run);
-    workloads.put("ps-mlp", PsMlp::run);
+    workloads.put("ps-failover", PsFailover::run);
+    workloads.put("ps-mlp", () -> PsMlp.run("ps-mlp", 1));
+    workloads.put("ps-mlp-copies", () -> PsMlp.run("ps-mlp-copies", 2));
     workloads.put("read", Read::run);
     workloads.put("remote-op", RemoteOp::run);
     workloads.put("sync-mlp", SyncMlp::run);

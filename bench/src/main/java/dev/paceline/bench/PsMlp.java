@@ -4,17 +4,20 @@ import dev.paceline.examples.FashionMnist;
 import dev.paceline.launch.LocalCluster;
 import dev.paceline.ps.ParameterServerStrategy;
 
-/** Two workers train the Fashion-MNIST network on one server, in exactly-once steps. */
+/** Two workers train the Fashion-MNIST network in exactly-once steps, on a server for each copy. */
 final class PsMlp {
   private PsMlp() {}
 
-  static void run() {
-    try (LocalCluster cluster =
-            LocalCluster.workers(2)
-                .parameterServers(1)
-                .environment("OMP_NUM_THREADS", "1")
-                .startProcesses();
-        ParameterServerStrategy strategy = ParameterServerStrategy.connect(cluster.resolver())) {
+  static LocalCluster cluster(int servers) {
+    return LocalCluster.workers(2)
+        .parameterServers(servers)
+        .environment("OMP_NUM_THREADS", "1")
+        .startProcesses();
+  }
+
+  static void run(String workload, int copies) {
+    try (LocalCluster cluster = cluster(copies);
+        var strategy = ParameterServerStrategy.builder(cluster.resolver()).copies(copies).connect()) {
       // The peer's clock starts after a first round of 200 steps, which builds its graph.
       StepRate rate = new StepRate();
       SyncMlp.trainer(strategy)
@@ -25,7 +28,7 @@ final class PsMlp {
                 }
               })
           .fit(SyncMlp.images().batch(FashionMnist.BATCH_SIZE), 1_000_000);
-      Harness.report("paceline", "ps-mlp", rate.stepsPerSecond(), "steps/s");
+      Harness.report("paceline", workload, rate.stepsPerSecond(), "steps/s");
     }
   }
 }

@@ -12,7 +12,7 @@ import java.util.Optional;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
-/** Runs the example, follows the events that it prints, and kills a worker halfway. */
+/** Runs the example, follows the events that it prints, and kills a task halfway. */
 final class Demo implements Job.Observer {
   private static final int MAX_RESTARTS = 20;
 
@@ -21,6 +21,7 @@ final class Demo implements Job.Observer {
   private final Optional<TaskId> victim;
   private final DemoView view;
   private final boolean verbose;
+  private final boolean hasOneCopy;
   private final Job job;
 
   private Summary.Counts expected = new Summary.Counts(0, 0);
@@ -30,7 +31,8 @@ final class Demo implements Job.Observer {
   private boolean hasProgress;
 
   Demo(
-      Topology topology, Optional<TaskId> victim, DemoView view, boolean verbose, boolean resumes) {
+      Topology topology, Optional<TaskId> victim, DemoView view, boolean verbose, boolean resumes, int copies) {
+    this.hasOneCopy = copies == 1;
     this.victim = victim;
     this.view = view;
     this.verbose = verbose;
@@ -85,7 +87,7 @@ final class Demo implements Job.Observer {
   @Override
   public void lost(Exit exit, boolean restarting) {
     // A server that dies before the first step may hold nothing yet, and then the job goes on.
-    if (exit.task().job().equals(TaskId.PS)) {
+    if (hasOneCopy && exit.task().job().equals(TaskId.PS)) {
       lostServer = exit.task();
     }
     view.lost(exit);

@@ -30,6 +30,8 @@ final class DemoCommand implements Callable<Integer> {
 
   enum Kill {
     WORKER,
+    PS,
+    CHIEF,
     NONE
   }
 
@@ -42,8 +44,14 @@ final class DemoCommand implements Callable<Integer> {
   @Option(names = "--workers", paramLabel = "N", description = "Workers (default: 2).")
   int workers = 2;
 
-  @Option(names = "--ps", paramLabel = "N", description = "Parameter servers (default: 1).")
+  @Option(names = "--ps", paramLabel = "N", description = "Parameter servers (default: one for each copy).")
   @Nullable Integer parameterServers;
+
+  @Option(
+      names = "--copies",
+      paramLabel = "1|2",
+      description = "Servers that hold each value (default: 1, or 2 for --kill ps).")
+  @Nullable Integer copies;
 
   @Option(names = "--epochs", paramLabel = "N", description = "Passes over the data (default: 5).")
   int epochs = 5;
@@ -62,7 +70,7 @@ final class DemoCommand implements Callable<Integer> {
 
   @Option(
       names = "--kill",
-      paramLabel = "worker|none",
+      paramLabel = "worker|ps|chief|none",
       description = "What gets SIGKILL halfway (default: worker).")
   @Nullable Kill kill;
 
@@ -84,6 +92,7 @@ final class DemoCommand implements Callable<Integer> {
   @Override
   public Integer call() {
     Topology topology = topology();
+    Map<String, String> environment = topology.environmentFor(copies());
     Optional<TaskId> victim = victim(topology);
     DataFolder folder = DataFolder.choose(data);
     Program example =
@@ -92,10 +101,18 @@ final class DemoCommand implements Callable<Integer> {
             arguments(folder),
             Installation.programs(),
             Logging.taskOptions(verbose),
-            Map.of());
+            environment);
     DemoView view = json ? new JsonView(System.out) : TextView.forStandardOutput();
     view.data(folder);
-    return new Demo(topology, victim, view, verbose, checkpoints != null).run(example);
+    return new Demo(topology, victim, view, verbose, checkpoints != null, copies()).run(example);
+  }
+
+  /** With checkpoints, a killed server shows the way back from one. */
+  private int copies() {
+    if (copies != null) {
+      return copies;
+    }
+    return kill == Kill.PS && checkpoints == null && strategy == Strategy.PS ? 2 : 1;
   }
 
   private Topology topology() {
@@ -105,20 +122,31 @@ final class DemoCommand implements Callable<Integer> {
       }
       return new Topology(workers, 0, 1);
     }
-    int servers = parameterServers == null ? 1 : parameterServers;
+    int servers = parameterServers == null ? Math.clamp(copies(), 1, 2) : parameterServers;
     Flags.checkRange("--ps", servers, 1, Integer.MAX_VALUE);
     return new Topology(workers, servers, 1);
   }
 
   private Optional<TaskId> victim(Topology topology) {
-    boolean holdsOnlyCopy = topology.isSynchronous() && workers == 1;
-    if (holdsOnlyCopy && kill == Kill.WORKER) {
-      throw new InvalidArgumentException(
-          "--kill worker needs a survivor under --strategy sync: use --workers 2 or more");
+    if (kill == Kill.PS && topology.isSynchronous()) {
+      throw new InvalidArgumentException("--strategy sync has no parameter servers: drop --kill ps");
     }
-    return holdsOnlyCopy || kill == Kill.NONE
-        ? Optional.empty()
-        : Optional.of(TaskId.worker(workers - 1));
+    if (kill == Kill.PS && copies() == 1 && checkpoints == null) {
+      throw new InvalidArgumentException("--kill ps needs --copies 2 or --checkpoints to go on");
+    }
+    if (topology.isSynchronous() && workers == 1) { // It holds the only copy of the weights.
+      if (kill != null && kill != Kill.NONE) {
+        throw new InvalidArgumentException(
+            "--kill needs a survivor under --strategy sync: use --workers 2 or more");
+      }
+      return Optional.empty();
+    }
+    return switch (kill == null ? Kill.WORKER : kill) {
+      case WORKER -> Optional.of(TaskId.worker(workers - 1));
+      case PS -> Optional.of(TaskId.ps(0));
+      case CHIEF -> Optional.of(topology.chief());
+      case NONE -> Optional.empty();
+    };
   }
 
   private List<String> arguments(DataFolder folder) {

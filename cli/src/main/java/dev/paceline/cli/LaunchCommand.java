@@ -1,5 +1,6 @@
 package dev.paceline.cli;
 
+import java.util.Map;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.InvalidArgumentException;
@@ -32,6 +33,12 @@ final class LaunchCommand implements Callable<Integer>, Job.Observer {
   int parameterServers;
 
   @Option(
+      names = "--copies",
+      paramLabel = "1|2",
+      description = "Servers that hold each value. With 2, any one may die (default: 1).")
+  @Nullable Integer copies;
+
+  @Option(
       names = "--min-workers",
       paramLabel = "N",
       description = "With --ps 0, the fewest workers that go on training (default: 1).")
@@ -58,7 +65,8 @@ final class LaunchCommand implements Callable<Integer>, Job.Observer {
     Flags.checkRange("--max-restarts", maxRestarts, 0, Integer.MAX_VALUE);
     Topology topology =
         new Topology(workers, parameterServers, Objects.requireNonNullElse(minWorkers, 1));
-    Program program = preparation.get();
+    Map<String, String> copying = copies == null ? Map.of() : topology.environmentFor(copies);
+    Program program = preparation.get().withEnvironment(copying);
 
     Job job = new Job(topology, maxRestarts, this);
     Exit exit = job.run(program);

@@ -1,5 +1,7 @@
 package dev.paceline.cli;
 
+import dev.paceline.error.InvalidArgumentException;
+import java.util.Map;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.launch.internal.Exit;
 import java.util.List;
@@ -20,6 +22,15 @@ record Topology(int workers, int parameterServers, int minWorkers) {
     Flags.checkRange("--workers", workers, 1, MAX_TASKS_PER_JOB);
     Flags.checkRange("--ps", parameterServers, 0, MAX_TASKS_PER_JOB);
     Flags.checkRange("--min-workers", minWorkers, 1, workers);
+  }
+
+  /** Checks {@code --copies}, and returns what tells the program of it. */
+  Map<String, String> environmentFor(int copies) {
+    Flags.checkRange("--copies", copies, 1, 2);
+    if (copies == 2 && parameterServers < 2) {
+      throw new InvalidArgumentException("--copies 2 needs parameter servers: use --ps 2 or more");
+    }
+    return Map.of("PACELINE_COPIES", Integer.toString(copies));
   }
 
   boolean isSynchronous() {

@@ -18,6 +18,8 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class DemoIT {
   private static final String IMAGES = "train-images-idx3-ubyte.gz";
@@ -86,6 +88,18 @@ class DemoIT {
       assertThat(demo.exitsWith(0).tasks("lost")).containsExactly("chief:0");
       assertThat(demo.events("progress")).map(event -> event.get("step").asLong()).isSorted();
       assertThat(demo.events("done").getFirst().get("steps").asLong()).isEqualTo(20 * 64);
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"ps", "chief"})
+  void withTwoCopiesAnyTaskMayBeTheVictim(String job) throws Exception {
+    try (Command demo = demo("--workers", 1, "--copies", 2, "--kill", job, "--epochs", 6)) {
+      assertThat(demo.exitsWith(0).tasks("lost")).containsExactly(job + ":0");
+      assertThat(demo.events("done"))
+          .singleElement()
+          .returns("mid-run", done -> done.get("kill").asText())
+          .returns(6L * 4096, done -> done.get("examples").asLong());
     }
   }
 

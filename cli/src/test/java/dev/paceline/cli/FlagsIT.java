@@ -14,7 +14,10 @@ class FlagsIT {
           trian                                   | trian
           demo --wokers 2                         | --wokers
           demo --workers 0                        | --workers must be at least 1
-          demo --kill chief                       | --kill
+          demo --kill server                      | --kill
+          demo --kill ps --copies 1               | --copies 2 or --checkpoints
+          demo --copies 2 --ps 1                  | --ps 2 or more
+          demo --copies 3                         | --copies must be at most 2
           demo --strategy sync --ps 1             | no parameter servers
           demo --data nowhere                     | there is no folder nowhere
           demo --export nowhere/weights           | --export: cannot write

@@ -147,15 +147,12 @@ final class Feed {
       }
       wanted = sent;
     }
-    try {
-      while (confirmed < wanted) {
-        receiveUpTo(wanted);
+    while (confirmed < wanted) {
+      if (!receiveUpTo(wanted)) {
+        return awaitRelease();
       }
-      return true;
-    } catch (IOException e) {
-      fail(e);
-      return awaitRelease();
     }
+    return true;
   }
 
   synchronized FeedReport report() {
@@ -189,10 +186,12 @@ final class Feed {
 
   private void send(Request request, List<MemorySegment> bulk) {
     synchronized (this) {
-      if (!wasLive) {
+      if (wasLive) {
+        sent++;
+      }
+      if (phase != Phase.LIVE) {
         return;
       }
-      sent++;
     }
     try {
       requireNonNull(link).send(request, bulk);
@@ -201,15 +200,27 @@ final class Feed {
     }
   }
 
-  /** Whoever waits reads the answers, which spares each a trip through another thread. */
+  /**
+   * Whoever waits reads the answers, which spares each a trip through another thread. Returns false
+   * if the feed has ended: a link that has failed once must not be read again.
+   */
   @SuppressWarnings("NonAtomicVolatileUpdate") // Written under the lock alone.
-  private void receiveUpTo(long wanted) throws IOException {
+  private boolean receiveUpTo(long wanted) {
     synchronized (receiving) {
-      if (confirmed < wanted) {
-        requireNonNull(link).receive(Reply.parser());
-        confirmed++;
+      try {
+        if (confirmed < wanted && isLive()) {
+          requireNonNull(link).receive(Reply.parser());
+          confirmed++;
+        }
+      } catch (IOException e) {
+        fail(e);
       }
+      return confirmed >= wanted || isLive();
     }
+  }
+
+  private synchronized boolean isLive() {
+    return phase == Phase.LIVE;
   }
 
   private synchronized boolean awaitRelease() {
