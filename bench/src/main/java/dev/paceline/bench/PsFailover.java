@@ -1,11 +1,11 @@
 package dev.paceline.bench;
 
-import java.util.stream.IntStream;
+import dev.paceline.cluster.TaskId;
 import dev.paceline.error.InternalException;
+import dev.paceline.examples.FashionMnist;
 import dev.paceline.launch.LocalCluster;
 import dev.paceline.ps.ParameterServerStrategy;
-import dev.paceline.cluster.TaskId;
-import dev.paceline.examples.FashionMnist;
+import java.util.stream.IntStream;
 
 /** How long training stands still when one of two servers is killed, with two copies. */
 final class PsFailover {
@@ -33,7 +33,10 @@ final class PsFailover {
         throw new InternalException("the server was not lost during the fit");
       }
       long stall =
-          IntStream.range(KILL_AT, STEPS).mapToLong(i -> times[i] - times[i - 1]).max().orElseThrow();
+          IntStream.range(KILL_AT, STEPS)
+              .mapToLong(i -> times[i] - times[i - 1])
+              .max()
+              .orElseThrow();
       Harness.report("paceline", "ps-failover", stall / 1e6, "ms");
     }
   }

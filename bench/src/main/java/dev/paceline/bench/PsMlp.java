@@ -17,7 +17,8 @@ final class PsMlp {
 
   static void run(String workload, int copies) {
     try (LocalCluster cluster = cluster(copies);
-        var strategy = ParameterServerStrategy.builder(cluster.resolver()).copies(copies).connect()) {
+        var strategy =
+            ParameterServerStrategy.builder(cluster.resolver()).copies(copies).connect()) {
       // The peer's clock starts after a first round of 200 steps, which builds its graph.
       StepRate rate = new StepRate();
       SyncMlp.trainer(strategy)

@@ -31,7 +31,12 @@ final class Demo implements Job.Observer {
   private boolean hasProgress;
 
   Demo(
-      Topology topology, Optional<TaskId> victim, DemoView view, boolean verbose, boolean resumes, int copies) {
+      Topology topology,
+      Optional<TaskId> victim,
+      DemoView view,
+      boolean verbose,
+      boolean resumes,
+      int copies) {
     this.hasOneCopy = copies == 1;
     this.victim = victim;
     this.view = view;

@@ -44,7 +44,10 @@ final class DemoCommand implements Callable<Integer> {
   @Option(names = "--workers", paramLabel = "N", description = "Workers (default: 2).")
   int workers = 2;
 
-  @Option(names = "--ps", paramLabel = "N", description = "Parameter servers (default: one for each copy).")
+  @Option(
+      names = "--ps",
+      paramLabel = "N",
+      description = "Parameter servers (default: one for each copy).")
   @Nullable Integer parameterServers;
 
   @Option(
@@ -129,7 +132,8 @@ final class DemoCommand implements Callable<Integer> {
 
   private Optional<TaskId> victim(Topology topology) {
     if (kill == Kill.PS && topology.isSynchronous()) {
-      throw new InvalidArgumentException("--strategy sync has no parameter servers: drop --kill ps");
+      throw new InvalidArgumentException(
+          "--strategy sync has no parameter servers: drop --kill ps");
     }
     if (kill == Kill.PS && copies() == 1 && checkpoints == null) {
       throw new InvalidArgumentException("--kill ps needs --copies 2 or --checkpoints to go on");

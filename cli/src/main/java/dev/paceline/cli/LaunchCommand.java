@@ -1,12 +1,12 @@
 package dev.paceline.cli;
 
-import java.util.Map;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.launch.internal.Exit;
 import dev.paceline.launch.internal.OutputLine;
 import dev.paceline.launch.internal.Program;
+import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.Callable;
 import java.util.function.Supplier;

@@ -1,10 +1,10 @@
 package dev.paceline.cli;
 
-import dev.paceline.error.InvalidArgumentException;
-import java.util.Map;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.launch.internal.Exit;
 import java.util.List;
+import java.util.Map;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 

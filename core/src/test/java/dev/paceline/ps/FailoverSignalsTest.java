@@ -1,35 +1,36 @@
 package dev.paceline.ps;
 
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.BeforeAll;
-import dev.paceline.error.CancelledException;
-import dev.paceline.cluster.ClusterResolver;
-import dev.paceline.cluster.ClusterSpec;
-import java.util.concurrent.CompletableFuture;
-import dev.paceline.transport.Credentials;
-import dev.paceline.ps.internal.wire.DescribeRequest;
-import dev.paceline.ps.internal.wire.Description;
-import dev.paceline.remote.Device;
-import java.time.Duration;
-import dev.paceline.ps.internal.wire.JobInfo;
-import java.util.List;
-import dev.paceline.launch.LocalCluster;
-import java.lang.foreign.MemorySegment;
-import dev.paceline.strategy.internal.Operation;
-import dev.paceline.ps.internal.wire.ParameterServerGrpc;
-import dev.paceline.transport.internal.Peer;
-import dev.paceline.ps.internal.client.RemoteVariable;
-import dev.paceline.ps.internal.client.Servers;
-import java.util.stream.Stream;
-import dev.paceline.cluster.TaskId;
-import dev.paceline.tensor.Tensor;
-import org.junit.jupiter.api.Test;
-import dev.paceline.error.UnavailableException;
-import dev.paceline.strategy.internal.Update;
-import dev.paceline.strategy.Variable;
+import static dev.paceline.ps.FailoverTest.until;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
-import static dev.paceline.ps.FailoverTest.until;
+
+import dev.paceline.cluster.ClusterResolver;
+import dev.paceline.cluster.ClusterSpec;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.launch.LocalCluster;
+import dev.paceline.ps.internal.client.RemoteVariable;
+import dev.paceline.ps.internal.client.Servers;
+import dev.paceline.ps.internal.wire.DescribeRequest;
+import dev.paceline.ps.internal.wire.Description;
+import dev.paceline.ps.internal.wire.JobInfo;
+import dev.paceline.ps.internal.wire.ParameterServerGrpc;
+import dev.paceline.remote.Device;
+import dev.paceline.strategy.Variable;
+import dev.paceline.strategy.internal.Operation;
+import dev.paceline.strategy.internal.Update;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Peer;
+import java.lang.foreign.MemorySegment;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
 
 /** Two copies on server processes that get SIGKILL and SIGSTOP. */
 class FailoverSignalsTest {
@@ -41,7 +42,11 @@ class FailoverSignalsTest {
 
   @BeforeAll
   static void startCluster() {
-    servers = LocalCluster.workers(0).parameterServers(2).jvmOptions("-XX:TieredStopAtLevel=1").startProcesses();
+    servers =
+        LocalCluster.workers(0)
+            .parameterServers(2)
+            .jvmOptions("-XX:TieredStopAtLevel=1")
+            .startProcesses();
     workers = LocalCluster.workers(2).start();
   }
 
@@ -113,7 +118,8 @@ class FailoverSignalsTest {
 
       assertThat(calls)
           .allSatisfy(
-              call -> assertThatThrownBy(call::join).hasCauseInstanceOf(UnavailableException.class));
+              call ->
+                  assertThatThrownBy(call::join).hasCauseInstanceOf(UnavailableException.class));
       behind.close(new CancelledException("the test is over"));
       until(() -> strategy.copies() == 2);
       servers.kill(PS1);
@@ -127,7 +133,8 @@ class FailoverSignalsTest {
     return Thread.getAllStackTraces().values().stream()
         .filter(
             stack ->
-                Stream.of(stack).anyMatch(frame -> frame.getMethodName().equals("awaitConfirmation")))
+                Stream.of(stack)
+                    .anyMatch(frame -> frame.getMethodName().equals("awaitConfirmation")))
         .count();
   }
 

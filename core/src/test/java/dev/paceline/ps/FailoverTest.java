@@ -1,37 +1,38 @@
 package dev.paceline.ps;
 
-import dev.paceline.error.AbortedException;
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.BeforeAll;
-import org.junit.jupiter.api.BeforeEach;
-import dev.paceline.testing.Bucket;
-import java.util.concurrent.Callable;
-import dev.paceline.checkpoint.CheckpointManager;
-import dev.paceline.ps.internal.worker.ClosureRun;
-import dev.paceline.cluster.ClusterResolver;
-import dev.paceline.ps.internal.worker.CommitPoint;
-import java.util.concurrent.CompletableFuture;
-import java.time.Duration;
-import dev.paceline.strategy.EmbeddingTable;
-import dev.paceline.error.InvalidArgumentException;
-import java.util.List;
-import dev.paceline.launch.LocalCluster;
-import dev.paceline.optim.Optimizer;
-import java.nio.file.Path;
-import java.util.Random;
-import dev.paceline.tensor.SparseRows;
-import dev.paceline.strategy.StepId;
-import java.util.stream.Stream;
-import dev.paceline.strategy.TableSpec;
-import dev.paceline.cluster.TaskId;
-import org.junit.jupiter.api.io.TempDir;
-import dev.paceline.tensor.Tensor;
-import org.junit.jupiter.api.Test;
-import dev.paceline.error.UnavailableException;
-import dev.paceline.strategy.Variable;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.awaitility.Awaitility.await;
+
+import dev.paceline.checkpoint.CheckpointManager;
+import dev.paceline.cluster.ClusterResolver;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.AbortedException;
+import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.launch.LocalCluster;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.ps.internal.worker.ClosureRun;
+import dev.paceline.ps.internal.worker.CommitPoint;
+import dev.paceline.strategy.EmbeddingTable;
+import dev.paceline.strategy.StepId;
+import dev.paceline.strategy.TableSpec;
+import dev.paceline.strategy.Variable;
+import dev.paceline.tensor.SparseRows;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.testing.Bucket;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Random;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -136,7 +137,8 @@ class FailoverTest {
       Variable inCall = counters.get(2);
       var own = CompletableFuture.supplyAsync(() -> countUntil(stop, counters.getFirst()));
       var closure = strategy.coordinator().schedule(() -> countUntil(stop, inClosure));
-      var call = strategy.session().device("/job:worker/task:0").submit(() -> countUntil(stop, inCall));
+      var call =
+          strategy.session().device("/job:worker/task:0").submit(() -> countUntil(stop, inCall));
       until(() -> counters.stream().allMatch(each -> each.read().sum().doubleValue() > 0));
 
       replaceBoth(strategy);
@@ -299,7 +301,8 @@ class FailoverTest {
     for (long i = 0; i < 12; i++) {
       SparseRows row = new SparseRows(Tensor.of(new long[] {i}), Tensor.ones(1, 2));
       SparseRows keys =
-          new SparseRows(Tensor.of(random.longs(8, 0, 20).toArray()), Tensor.ones(8, 2).mul(i));
+          new SparseRows(
+              Tensor.of(random.longs(8, 0, 20).toArray()), Tensor.ones(8, 2).mul((double) i));
       strategy
           .coordinator()
           .scheduleStep(

@@ -1,33 +1,34 @@
 package dev.paceline.train;
 
-import dev.paceline.error.AbortedException;
-import dev.paceline.data.Batch;
-import dev.paceline.ps.internal.worker.ClosureRun;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.awaitility.Awaitility.await;
+
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
-import dev.paceline.ps.internal.worker.CommitPoint;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
-import java.nio.file.Files;
-import java.io.IOException;
-import java.util.List;
+import dev.paceline.error.AbortedException;
 import dev.paceline.launch.LocalCluster;
 import dev.paceline.launch.MultiProcessRunner;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.ps.Partitioner;
-import java.nio.file.Path;
 import dev.paceline.ps.RemoteValue;
-import java.io.Serializable;
+import dev.paceline.ps.internal.worker.ClosureRun;
+import dev.paceline.ps.internal.worker.CommitPoint;
 import dev.paceline.strategy.StepId;
-import dev.paceline.cluster.TaskId;
-import org.junit.jupiter.api.io.TempDir;
-import dev.paceline.tensor.Tensor;
-import org.junit.jupiter.api.Test;
-import java.io.UncheckedIOException;
 import dev.paceline.strategy.Variable;
-import static org.assertj.core.api.Assertions.assertThat;
-import static org.awaitility.Awaitility.await;
+import dev.paceline.tensor.Tensor;
+import java.io.IOException;
+import java.io.Serializable;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
 import java.util.concurrent.locks.LockSupport;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 /** The chief is a process that dies while a step of a fit and a named step are in mid-commit. */
 class ChiefTakeoverTest {
@@ -93,7 +94,8 @@ class ChiefTakeoverTest {
     Flags flags = new Flags(folder.toString());
     try (var cluster = LocalCluster.workers(2).parameterServers(2).start()) {
       ClusterSpec tasks = cluster.resolver().cluster();
-      try (var runner = chief().start(task -> train(tasks, flags, (int) task.shared().increment("lives") - 1))) {
+      try (var runner =
+          chief().start(task -> train(tasks, flags, (int) task.shared().increment("lives") - 1))) {
         for (int life = 0; life < POINTS.length; life++) {
           awaitBothHeld(flags, life);
           runner.kill(CHIEF);
@@ -112,7 +114,7 @@ class ChiefTakeoverTest {
   @Test
   void frozenReplacedAndThawedItIsRefused(@TempDir Path folder) {
     Flags flags = new Flags(folder.toString());
-    int life = CommitPoint.SOME_STAGED.ordinal();
+    int life = List.of(POINTS).indexOf(CommitPoint.SOME_STAGED);
     try (var cluster = LocalCluster.workers(2).parameterServers(2).start()) {
       ClusterSpec tasks = cluster.resolver().cluster();
       try (var runner = chief().start(_ -> refusalOf(() -> train(tasks, flags, life)))) {
@@ -159,7 +161,8 @@ class ChiefTakeoverTest {
         step.fetch();
       }
     }
-    Trainer trainer = Trainer.of(new HeldCensus(flags, life), strategy).optimizer(Optimizer.sgd(0.01));
+    Trainer trainer =
+        Trainer.of(new HeldCensus(flags, life), strategy).optimizer(Optimizer.sgd(0.01));
     FitResult fit = trainer.fit(Dataset.of(Census.examples(STEPS * BATCH)).batch(BATCH), 1);
     return new Ending(
         trainer.weights().get("seen"),
@@ -192,7 +195,9 @@ class ChiefTakeoverTest {
   }
 
   private static void awaitBothHeld(Flags flags, int life) {
-    await().atMost(Trap.LONG).until(() -> flags.isRaised("named" + life) && flags.isRaised("fit" + life));
+    await()
+        .atMost(Trap.LONG)
+        .until(() -> flags.isRaised("named" + life) && flags.isRaised("fit" + life));
   }
 
   private static void assertExact(Ending ending) {
