@@ -11,6 +11,7 @@ import java.util.Optional;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
 
 @Command(
@@ -86,6 +87,8 @@ final class DemoCommand implements Callable<Integer> {
       description = "Save there every 100 steps, and resume from what is there.")
   @Nullable Path checkpoints;
 
+  @Mixin WatchOptions watch = new WatchOptions();
+
   @Option(names = "--json", description = "Print JSON lines and nothing else.")
   boolean json;
 
@@ -100,11 +103,12 @@ final class DemoCommand implements Callable<Integer> {
     DataFolder folder = DataFolder.choose(data);
     Program example =
         new Program(
-            EXAMPLE,
-            arguments(folder),
-            Installation.programs(),
-            Logging.taskOptions(verbose),
-            environment);
+                EXAMPLE,
+                arguments(folder),
+                Installation.programs(),
+                Logging.taskOptions(verbose),
+                environment)
+            .withEnvironment(watch.announce());
     DemoView view = json ? new JsonView(System.out) : TextView.forStandardOutput();
     view.data(folder);
     return new Demo(topology, victim, view, verbose, checkpoints != null, copies()).run(example);

@@ -50,6 +50,8 @@ final class LaunchCommand implements Callable<Integer>, Job.Observer {
       description = "How often in a row one task is restarted (default: 10).")
   int maxRestarts = 10;
 
+  @Mixin WatchOptions watch = new WatchOptions();
+
   @Mixin ProgramOptions options = new ProgramOptions();
 
   @Override
@@ -66,7 +68,7 @@ final class LaunchCommand implements Callable<Integer>, Job.Observer {
     Topology topology =
         new Topology(workers, parameterServers, Objects.requireNonNullElse(minWorkers, 1));
     Map<String, String> copying = copies == null ? Map.of() : topology.environmentFor(copies);
-    Program program = preparation.get().withEnvironment(copying);
+    Program program = preparation.get().withEnvironment(copying).withEnvironment(watch.announce());
 
     Job job = new Job(topology, maxRestarts, this);
     Exit exit = job.run(program);

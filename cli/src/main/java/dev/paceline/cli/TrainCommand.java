@@ -33,6 +33,8 @@ final class TrainCommand implements Callable<Integer> {
       description = "Parameter servers to launch. With none, workers train synchronously.")
   int parameterServers;
 
+  @Mixin WatchOptions watch = new WatchOptions();
+
   @Option(names = "-J", paramLabel = "OPTION", description = "An option for each JVM.")
   List<String> jvmOptions = new ArrayList<>();
 
@@ -50,11 +52,12 @@ final class TrainCommand implements Callable<Integer> {
             .withJvmOptions(Logging.taskOptions(verbose))
             .withJvmOptions(jvmOptions);
     if (workers == null && parameterServers == 0) {
-      return Foreground.run(program, 1);
+      return Foreground.run(program.withEnvironment(watch.announce()), 1);
     }
     LaunchCommand launch = new LaunchCommand();
     launch.workers = Objects.requireNonNullElse(workers, launch.workers);
     launch.parameterServers = parameterServers;
+    launch.watch = watch;
     launch.options.verbose = verbose;
     return launch.run(() -> program);
   }

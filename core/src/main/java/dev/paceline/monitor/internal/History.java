@@ -22,7 +22,7 @@ final class History {
   private long width = FIRST_WIDTH_MILLIS;
   private long origin;
 
-  void add(long now, long step, double loss, long examples, long[] nanos) {
+  void add(long now, long step, double loss, long examples, StepTimes times) {
     if (total.steps == 0) {
       origin = now;
     }
@@ -31,9 +31,9 @@ final class History {
       forgetBefore(now - RECENT_MILLIS);
       recent.add(new Slice(now, new Span()));
     }
-    total.add(step, loss, examples, nanos);
-    slices.getLast().add(step, loss, examples, nanos);
-    recent.getLast().span().add(step, loss, examples, nanos);
+    total.add(step, loss, examples, times);
+    slices.getLast().add(step, loss, examples, times);
+    recent.getLast().span().add(step, loss, examples, times);
   }
 
   /** The last few seconds in which there were steps, however long ago. */

@@ -29,7 +29,6 @@ public final class JobMonitor implements Monitor, AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(JobMonitor.class);
   private static final Duration TICK = Duration.ofMillis(500);
   private static final Duration STOP_LIMIT = Duration.ofSeconds(10);
-  private static final long[] UNTIMED = {};
 
   private final Recorder recorder;
   private final ClusterSpec cluster;
@@ -125,7 +124,7 @@ public final class JobMonitor implements Monitor, AutoCloseable {
       throw new InvalidArgumentException(
           "step %d cannot have %d examples".formatted(step, examples));
     }
-    recorder.step(step, loss, examples, recorder.self(), UNTIMED);
+    recorder.step(step, loss, examples, recorder.self(), StepTimes.NONE);
   }
 
   @Override

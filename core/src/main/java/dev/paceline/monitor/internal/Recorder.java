@@ -126,15 +126,14 @@ public final class Recorder {
    *
    * @param applied how many steps of the fit are now applied
    * @param worker who computed it, or null if all that are up did
-   * @param nanos from {@link Stopwatch#take}, or empty
    */
   public synchronized void step(
-      long applied, double loss, long examples, @Nullable TaskId worker, long[] nanos) {
+      long applied, double loss, long examples, @Nullable TaskId worker, StepTimes times) {
     long now = clock.getAsLong();
     step = earlierSteps + applied;
-    history.add(now, step, loss, examples, nanos);
+    history.add(now, step, loss, examples, times);
     if (scalars != null) {
-      scalars.add(now, step, loss, examples, nanos);
+      scalars.add(now, step, loss, examples, times);
     }
     if (worker == null) {
       members.values().forEach(member -> member.steps += member.health == Health.UP ? 1 : 0);

@@ -21,11 +21,11 @@ final class Scalars {
   private long openedAt;
   private long steps;
 
-  void add(long now, long step, double loss, long examples, long[] nanos) {
+  void add(long now, long step, double loss, long examples, StepTimes times) {
     if (steps++ == 0) {
       openedAt = now;
     }
-    open.add(step, loss, examples, nanos);
+    open.add(step, loss, examples, times);
     if (now - openedAt >= ROW_MILLIS || open.steps >= steps / EARLY_FRACTION) {
       endRow(now);
     }

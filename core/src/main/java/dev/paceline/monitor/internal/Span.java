@@ -11,9 +11,9 @@ final class Span {
   long lastStep;
   private double lossSum;
   private long lossExamples;
-  private final long[] nanos = new long[Stopwatch.PHASES];
+  private StepTimes times = StepTimes.NONE;
 
-  void add(long step, double loss, long batch, long[] phaseNanos) {
+  void add(long step, double loss, long batch, StepTimes spent) {
     steps++;
     examples += batch;
     lastStep = step;
@@ -22,7 +22,7 @@ final class Span {
       lossSum += loss * batch;
       lossExamples += batch;
     }
-    addTimes(phaseNanos);
+    times = times.plus(spent);
   }
 
   void add(Span later) {
@@ -31,7 +31,7 @@ final class Span {
     lastStep = later.steps > 0 ? later.lastStep : lastStep;
     lossSum += later.lossSum;
     lossExamples += later.lossExamples;
-    addTimes(later.nanos);
+    times = times.plus(later.times);
   }
 
   @Nullable Double meanLoss() {
@@ -39,9 +39,8 @@ final class Span {
     return Double.isFinite(mean) ? mean : null;
   }
 
-  @SuppressWarnings("EnumOrdinal")
   double seconds(Phase phase) {
-    return nanos[phase.ordinal()] / 1e9;
+    return times.in(phase) / 1e9;
   }
 
   /** The mean milliseconds of a step in each phase that took any. */
@@ -53,11 +52,5 @@ final class Span {
       }
     }
     return millis;
-  }
-
-  private void addTimes(long[] more) {
-    for (int phase = 0; phase < more.length; phase++) {
-      nanos[phase] += more[phase];
-    }
   }
 }

@@ -1,11 +1,11 @@
 package dev.paceline.monitor.internal;
 
-/** Divides one thread's time among the {@linkplain Phase phases} of its steps. */
-@SuppressWarnings("EnumOrdinal") // Read by the same build, within one job.
-public final class Stopwatch {
-  static final int PHASES = Phase.values().length;
+import java.util.Arrays;
 
-  private long[] nanos = new long[PHASES];
+/** Divides one thread's time among the {@linkplain Phase phases} of its steps. */
+@SuppressWarnings("EnumOrdinal")
+public final class Stopwatch {
+  private final long[] nanos = new long[Phase.values().length];
   private long mark;
   private boolean isRunning;
 
@@ -26,10 +26,10 @@ public final class Stopwatch {
     nanos[phase.ordinal()] += moved;
   }
 
-  /** Returns the nanoseconds booked since the last call, in the order of the phases. */
-  public long[] take() {
-    long[] taken = nanos;
-    nanos = new long[PHASES];
+  /** Returns what was booked since the last call. */
+  public StepTimes take() {
+    StepTimes taken = new StepTimes(nanos[0], nanos[1], nanos[2], nanos[3], nanos[4], nanos[5]);
+    Arrays.fill(nanos, 0);
     return taken;
   }
 }

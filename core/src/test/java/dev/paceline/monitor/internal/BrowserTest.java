@@ -50,7 +50,8 @@ class BrowserTest {
     recorder.fitBegan(0, 0, 2000);
     for (int step = 1; step <= 1500; step++) {
       now.addAndGet(10);
-      recorder.step(step, 100.0 / step, 64, WORKER, new long[] {1_000_000, 0, 3_000_000});
+      recorder.step(
+          step, 100.0 / step, 64, WORKER, new StepTimes(1_000_000, 0, 3_000_000, 0, 0, 0));
     }
     browser.emulate(1200, "light");
   }

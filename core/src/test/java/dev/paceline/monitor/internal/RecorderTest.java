@@ -16,7 +16,7 @@ import org.junit.jupiter.api.Test;
 
 class RecorderTest {
   private static final TaskId WORKER = TaskId.worker(0);
-  private static final long[] TIMES = {1_000_000, 0, 3_000_000, 0, 0, 0};
+  private static final StepTimes TIMES = new StepTimes(1_000_000, 0, 3_000_000, 0, 0, 0);
 
   private long now = 1_000_000;
   private long step;

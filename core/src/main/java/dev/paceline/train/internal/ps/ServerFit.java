@@ -154,7 +154,7 @@ final class ServerFit implements AutoCloseable {
         outcome.loss().mean(),
         outcome.examples(),
         TaskId.worker(outcome.worker()),
-        outcome.nanos());
+        outcome.times());
     monitor.stepApplied(record.steps(), outcome.step(), outcome.loss(), outcome.examples());
     record = record.with(monitor.progress());
     return true;

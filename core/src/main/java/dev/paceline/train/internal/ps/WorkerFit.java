@@ -4,6 +4,7 @@ import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.error.NonFiniteException;
 import dev.paceline.monitor.internal.Phase;
+import dev.paceline.monitor.internal.StepTimes;
 import dev.paceline.monitor.internal.Stopwatch;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.ps.internal.worker.ClosureRun;
@@ -44,8 +45,7 @@ final class WorkerFit implements AutoCloseable {
   }
 
   /** What a step tells the chief. Its times hold the commit of that worker's step before it. */
-  @SuppressWarnings("ArrayRecordComponent") // Sent with every step, and never compared.
-  record Outcome(long step, LossSum loss, int examples, int worker, long[] nanos)
+  record Outcome(long step, LossSum loss, int examples, int worker, StepTimes times)
       implements Serializable {}
 
   private final Job job;
