@@ -11,7 +11,7 @@ from torch import nn
 
 HERE = Path(__file__).resolve().parent
 PACELINE = HERE.parents[2] / "paceline"
-EXAMPLES, BATCH, EPOCHS = 512, 32, 4
+EXAMPLES, BATCH, EPOCHS, WORKERS = 512, 32, 8, 2
 
 
 class Pictures(nn.Module):
@@ -58,7 +58,7 @@ def check(kind, inputs, label, load, *cluster):
 
     printed = paceline(
         "train", f"{name}.pt", "--data", f"{name}.npz", "--validation", f"{name}.npz",
-        "--batch-size", BATCH, "--epochs", EPOCHS, "--learning-rate", 0.02,
+        "--batch-size", BATCH, "--epochs", EPOCHS, "--learning-rate", 0.02, "--cosine",
         "--export", f"{name}.weights", *cluster)
     paceline("run", HERE / "Predict.java", *(f"{name}.{end}" for end in ("pt", "weights", "inputs", "outputs")))
 
@@ -73,7 +73,7 @@ def check(kind, inputs, label, load, *cluster):
     for key, value in trained.state_dict().items():
         assert not torch.equal(value, first.state_dict()[key]), f"{key} did not change"
         if key.endswith("num_batches_tracked"):
-            assert value == EPOCHS * EXAMPLES // BATCH, (key, value)
+            assert value == WORKERS * EPOCHS * EXAMPLES // BATCH, (key, value)
     print(f"{name}: PyTorch {torch.__version__} differs by at most {(ours - theirs).abs().max():.1e}")
 
 
@@ -87,5 +87,5 @@ torch.manual_seed(0)
 image, site = 20 + 5 * torch.randn(EXAMPLES, 1, 4, 4), torch.randint(4, (EXAMPLES,))
 bright = (image.mean((1, 2, 3)) + 2 * site > 23).long()
 words = torch.randint(6, (EXAMPLES, 5))
-check(Pictures, {"image": image, "site": site}, bright, strictly, "--workers", 2)
-check(Words, {"words": words}, words[:, -2].clone(), load_model, "--workers", 2, "--ps", 1)
+check(Pictures, {"image": image, "site": site}, bright, strictly, "--workers", WORKERS)
+check(Words, {"words": words}, words[:, -2].clone(), load_model, "--workers", WORKERS, "--ps", 1)

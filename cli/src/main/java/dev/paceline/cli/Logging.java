@@ -24,6 +24,9 @@ final class Logging {
     if (verbose) {
       options.add("-D" + PREFIX + "defaultLogLevel=info");
       options.add("-D" + ChildMain.TRACE_PROPERTY + "=true");
+    } else {
+      // DJL warns twice on a machine that has CUDA's library but no GPU, even if none is wanted.
+      options.add("-D" + PREFIX + "log.ai.djl.util.cuda=error");
     }
     return options;
   }
