@@ -65,18 +65,20 @@ final class KeyIndex {
   }
 
   /**
-   * Finds int64 keys in two sweeps, which lets the processor wait for many cache misses at once.
+   * Finds keys in short sweeps without branches, so that the processor waits for many cache misses
+   * at once. Few chains are longer than the two steps taken that way.
    */
-  void findAll(MemorySegment keys, int[] places) {
+  void findAll(long[] keys, int[] places) {
     if (size == 0) {
       Arrays.fill(places, NONE);
       return;
     }
-    for (int i = 0; i < places.length; i++) {
-      places[i] = head(bucketOf(keys.getAtIndex(Blocks.LONG, i)));
-    }
-    for (int i = 0; i < places.length; i++) {
-      places[i] = follow(places[i], keys.getAtIndex(Blocks.LONG, i));
+    for (int from = 0; from < keys.length; from += Pages.SWEEP) {
+      int to = Math.min(keys.length, from + Pages.SWEEP);
+      sweepHeads(keys, places, from, to);
+      sweepChains(keys, places, from, to);
+      sweepChains(keys, places, from, to);
+      finishChains(keys, places, from, to);
     }
   }
 
@@ -185,6 +187,31 @@ final class KeyIndex {
 
   int count(int place) {
     return get(place, COUNT);
+  }
+
+  private void sweepHeads(long[] keys, int[] places, int from, int to) {
+    for (int i = from; i < to; i++) {
+      places[i] = bucketOf(keys[i]);
+    }
+    for (int i = from; i < to; i++) {
+      places[i] = head(places[i]);
+    }
+  }
+
+  private void sweepChains(long[] keys, int[] places, int from, int to) {
+    for (int i = from; i < to; i++) {
+      MemorySegment page = entries.page(places[i]);
+      long entry = entries.offset(places[i]);
+      long difference = page.get(Blocks.LONG, entry + KEY) ^ keys[i];
+      int differs = (int) ((difference | -difference) >> 63);
+      places[i] = (page.get(JAVA_INT_UNALIGNED, entry + CHAIN) & differs) | (places[i] & ~differs);
+    }
+  }
+
+  private void finishChains(long[] keys, int[] places, int from, int to) {
+    for (int i = from; i < to; i++) {
+      places[i] = follow(places[i], keys[i]);
+    }
   }
 
   private int follow(int first, long key) {

@@ -1,18 +1,30 @@
 package dev.paceline.strategy.internal.table;
 
+import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
+
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 
 /** An off-heap array of equal items, zero at first, that grows without moving any. */
 final class Pages {
+  /** How many items to {@link #prefetch} at a time: few enough to stay in the nearest caches. */
+  static final int SWEEP = 128;
+
   private static final int PAGE_BYTES = 1 << 20;
+  private static final int CACHE_LINE = 64;
+
+  /** The processor finds the rest of a longer item by itself. */
+  private static final int MAX_PREFETCH_BYTES = 512;
 
   private final int itemBytes;
   private final int shift;
   private final int mask;
   private MemorySegment[] pages = new MemorySegment[1];
   private int count;
+
+  @SuppressWarnings("unused") // It keeps the compiler from dropping the loads.
+  private int prefetched;
 
   Pages(int itemBytes) {
     int items = Integer.highestOneBit(Math.max(1, PAGE_BYTES / itemBytes));
@@ -37,6 +49,17 @@ final class Pages {
       pages[count] = TensorMemory.allocateNative((long) itemBytes << shift);
       count++;
     }
+  }
+
+  /** Brings the first bytes of some items into the cache, with many loads under way at once. */
+  void prefetch(int[] items, int from, int to, long bytes) {
+    int sum = 0;
+    for (int line = 0; count > 0 && line < Math.min(bytes, MAX_PREFETCH_BYTES); line += CACHE_LINE) {
+      for (int i = from; i < to; i++) {
+        sum += page(items[i]).get(JAVA_INT_UNALIGNED, offset(items[i]) + line);
+      }
+    }
+    prefetched = sum;
   }
 
   MemorySegment page(int item) {

@@ -52,15 +52,15 @@ public final class TableShard implements KeyedRows {
   /** An update that is checked and has its memory. Apply it or discard it, once. */
   public final class Prepared {
     private final Optimizer optimizer;
-    private final MemorySegment keys;
+    private final long[] keys;
     private final MemorySegment gradient;
     private final int[] places;
 
     private Prepared(Optimizer optimizer, MemorySegment keys, MemorySegment gradient) {
       this.optimizer = optimizer;
-      this.keys = keys;
+      this.keys = toArray(keys);
       this.gradient = gradient;
-      this.places = new int[count(keys)];
+      this.places = new int[this.keys.length];
     }
 
     /** Cannot fail. */
@@ -107,18 +107,14 @@ public final class TableShard implements KeyedRows {
   }
 
   /** Copies out the row of each int64 key, or its initial value if it has none. */
-  public synchronized void lookUp(MemorySegment keys, MemorySegment target) {
-    int[] places = new int[count(keys)];
+  public synchronized void lookUp(MemorySegment wanted, MemorySegment target) {
+    long[] keys = toArray(wanted);
+    int[] places = new int[keys.length];
     contents.rows.findAll(keys, places);
-    Pages values = contents.values;
-    long bytes = rowBytes();
-    for (int i = 0; i < places.length; i++) {
-      int place = places[i];
-      if (place == NONE) {
-        Keys.writeInitialRow(spec, keys.getAtIndex(Blocks.LONG, i), target, i * bytes);
-      } else {
-        MemorySegment.copy(values.page(place), values.offset(place), target, i * bytes, bytes);
-      }
+    for (int from = 0; from < keys.length; from += Pages.SWEEP) {
+      int to = Math.min(keys.length, from + Pages.SWEEP);
+      contents.values.prefetch(places, from, to, rowBytes());
+      copyRows(keys, places, from, to, target);
     }
   }
 
@@ -131,7 +127,7 @@ public final class TableShard implements KeyedRows {
   public Prepared prepare(Optimizer optimizer, MemorySegment keys, MemorySegment gradient) {
     Prepared update = new Prepared(optimizer, keys, gradient);
     for (int i = 1; i < update.places.length; i++) {
-      if (keys.getAtIndex(Blocks.LONG, i) <= keys.getAtIndex(Blocks.LONG, i - 1)) {
+      if (update.keys[i] <= update.keys[i - 1]) {
         throw new InvalidArgumentException("the keys of an update of '" + name + "' must ascend");
       }
     }
@@ -171,26 +167,51 @@ public final class TableShard implements KeyedRows {
     }
   }
 
-  private void descend(Prepared update) {
-    contents.adopt(update.optimizer);
-    long now = ++contents.clock;
-    int[] places = update.places;
-    contents.rows.findAll(update.keys, places);
-    for (int i = 0; i < places.length; i++) {
-      if (places[i] == NONE) {
-        places[i] = admit(update.keys.getAtIndex(Blocks.LONG, i), update.optimizer);
+  private void copyRows(long[] keys, int[] places, int from, int to, MemorySegment target) {
+    Pages values = contents.values;
+    long bytes = rowBytes();
+    for (int i = from; i < to; i++) {
+      int place = places[i];
+      if (place == NONE) {
+        Keys.writeInitialRow(spec, keys[i], target, i * bytes);
       } else {
-        contents.rows.touch(places[i], now);
+        MemorySegment.copy(values.page(place), values.offset(place), target, i * bytes, bytes);
       }
     }
+  }
+
+  private void descend(Prepared update) {
+    contents.adopt(update.optimizer);
+    contents.clock++;
+    contents.rows.findAll(update.keys, update.places);
+    try (UpdateKernel step = kernel.beginSparse(update.optimizer, contents.updates++, 1)) {
+      for (int from = 0; from < update.keys.length; from += Pages.SWEEP) {
+        int to = Math.min(update.keys.length, from + Pages.SWEEP);
+        contents.values.prefetch(update.places, from, to, contents.values.itemBytes());
+        count(update, from, to);
+        train(update, from, to, step);
+      }
+    }
+  }
+
+  private void count(Prepared update, int from, int to) {
+    for (int i = from; i < to; i++) {
+      if (update.places[i] == NONE) {
+        update.places[i] = admit(update.keys[i], update.optimizer);
+      } else {
+        contents.rows.touch(update.places[i], contents.clock);
+      }
+    }
+  }
+
+  private void train(Prepared update, int from, int to, UpdateKernel step) {
     Pages values = contents.values;
     int width = spec.width();
-    try (UpdateKernel step = kernel.beginSparse(update.optimizer, contents.updates++, 1)) {
-      for (int i = 0; i < places.length; i++) {
-        if (places[i] != NONE) {
-          long at = values.offset(places[i]) / Float.BYTES;
-          step.packedRow(values.page(places[i]), at, update.gradient, (long) i * width, width);
-        }
+    for (int i = from; i < to; i++) {
+      int place = update.places[i];
+      if (place != NONE) {
+        long at = values.offset(place) / Float.BYTES;
+        step.packedRow(values.page(place), at, update.gradient, (long) i * width, width);
       }
     }
   }
@@ -223,10 +244,10 @@ public final class TableShard implements KeyedRows {
     contents.waiting.evict(contents.clock, spec.evictAfter(), maxWaiting);
   }
 
-  private static int count(MemorySegment keys) {
+  private static long[] toArray(MemorySegment keys) {
     if (keys.byteSize() / Long.BYTES > AbstractTable.MAX_ELEMENTS) {
       throw new InvalidArgumentException("a request names too many keys");
     }
-    return (int) (keys.byteSize() / Long.BYTES);
+    return keys.toArray(Blocks.LONG);
   }
 }
