@@ -25,6 +25,7 @@ import dev.paceline.strategy.Variable;
 import dev.paceline.strategy.internal.table.Keys;
 import dev.paceline.tensor.SparseRows;
 import dev.paceline.tensor.Tensor;
+import dev.paceline.testing.MirroredThreads;
 import java.net.URI;
 import java.nio.file.Path;
 import java.util.Map;
@@ -250,6 +251,18 @@ class TablesOnServersTest {
         assertThatThrownBy(former::size).isInstanceOf(AbortedException.class);
       }
     }
+  }
+
+  @Test
+  void mirroredWorkersRefuseATableAndSayWhy() {
+    MirroredThreads.run(
+        2,
+        mirrored -> {
+          mirrored.group().barrier();
+          return assertThatThrownBy(() -> mirrored.table("t", ZEROS))
+              .isInstanceOf(FailedPreconditionException.class)
+              .hasMessageContaining("needs parameter servers");
+        });
   }
 
   @Test

@@ -7,6 +7,7 @@ import dev.paceline.data.Batch;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
+import dev.paceline.train.Embedding;
 import dev.paceline.train.Gradient;
 import dev.paceline.train.Gradients;
 import dev.paceline.train.LossSum;
@@ -15,11 +16,13 @@ import dev.paceline.train.Weights;
 import dev.paceline.train.internal.EngineModel;
 import dev.paceline.train.internal.Pass;
 import dev.paceline.train.internal.Replica;
+import dev.paceline.train.internal.Tables;
 import java.io.Serializable;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Stream;
 
 /**
  * A DJL block or a TorchScript module, and a loss, as a {@link dev.paceline.train.Model}.
@@ -49,22 +52,25 @@ public final class DjlModel implements EngineModel {
   private final Factory<? extends Loss> loss;
   private final Signature signature;
   private final Placement placement;
+  private final List<Embedding> embeddings;
 
   private DjlModel(
       Network.Blueprint network,
       Factory<? extends Loss> loss,
       Signature signature,
-      Placement placement) {
+      Placement placement,
+      List<Embedding> embeddings) {
     this.network = network;
     this.placement = placement;
     this.loss = loss;
     this.signature = signature;
+    this.embeddings = embeddings;
   }
 
   /** Returns a model of a block and a loss that, like DJL's own, is a mean over the examples. */
   public static DjlModel of(Factory<? extends Block> block, Factory<? extends Loss> loss) {
     return new DjlModel(
-        new BlockNetwork.Blocks(block), loss, Signature.DEFAULT, new Placement.Cpu());
+        new BlockNetwork.Blocks(block), loss, Signature.DEFAULT, new Placement.Cpu(), List.of());
   }
 
   /**
@@ -77,7 +83,8 @@ public final class DjlModel implements EngineModel {
   public static DjlModel torchScript(Path file, Factory<? extends Loss> loss) {
     ScriptFile script = ScriptFile.read(file);
     List<String> inputs = script.arguments().size() > 1 ? script.arguments() : List.of();
-    return new DjlModel(script, loss, Signature.DEFAULT.withInputs(inputs), new Placement.Cpu());
+    return new DjlModel(
+        script, loss, Signature.DEFAULT.withInputs(inputs), new Placement.Cpu(), List.of());
   }
 
   /**
@@ -98,6 +105,16 @@ public final class DjlModel implements EngineModel {
     return with(signature.withInputs(List.of(names)));
   }
 
+  /**
+   * Sets the inputs that are looked up in embedding tables, and trained with the network. Unless
+   * {@link #inputs} names others, they are the network's inputs, in this order.
+   */
+  public DjlModel embed(Embedding... lookedUp) {
+    List<String> names = Stream.of(lookedUp).map(Embedding::input).toList();
+    Signature fed = signature.inputs().isEmpty() ? signature.withInputs(names) : signature;
+    return new DjlModel(network, loss, fed, placement, List.of(lookedUp));
+  }
+
   /** Names the batch's tensors that the loss takes as labels, in order. They may be inputs too. */
   public DjlModel labels(String... names) {
     return with(signature.withLabels(List.of(names)));
@@ -114,6 +131,11 @@ public final class DjlModel implements EngineModel {
   /** Gives the shape of one example for each input, so that weights can be made without data. */
   public DjlModel inputShapes(Shape... shapes) {
     return with(signature.withShapes(List.of(shapes)));
+  }
+
+  @Override
+  public List<Embedding> embeddings() {
+    return embeddings;
   }
 
   @Override
@@ -162,7 +184,9 @@ public final class DjlModel implements EngineModel {
   /** For Paceline's own use. */
   @Override
   public DjlModel shapedBy(Map<String, Shape> exampleShapes) {
-    return knowsInputShapes() ? this : with(signature.shapedBy(exampleShapes));
+    return knowsInputShapes()
+        ? this
+        : with(signature.shapedBy(Tables.withInputs(embeddings, exampleShapes)));
   }
 
   /** For Paceline's own use. */
@@ -172,10 +196,10 @@ public final class DjlModel implements EngineModel {
   }
 
   DjlModel on(Placement where) {
-    return new DjlModel(network, loss, signature, where);
+    return new DjlModel(network, loss, signature, where, embeddings);
   }
 
   private DjlModel with(Signature changed) {
-    return new DjlModel(network, loss, changed, placement);
+    return new DjlModel(network, loss, changed, placement, embeddings);
   }
 }

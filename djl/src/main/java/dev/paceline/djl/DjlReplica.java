@@ -1,6 +1,7 @@
 package dev.paceline.djl;
 
 import ai.djl.engine.EngineException;
+import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.training.loss.Loss;
@@ -120,15 +121,37 @@ final class DjlReplica implements Replica {
     enter(scope, step.trainable());
     try (BlockState.Snapshot before = state.snapshot()) {
       NDList labels = objective.labels(scope, batch);
-      Supplier<NDList> forward = () -> forward(scope, batch, labels);
+      NDList inputs = inputs(scope, batch);
+      Map<String, NDArray> lookedUp = lookedUp(step, signature.inputNames(batch.names()), inputs);
+      lookedUp.values().forEach(rows -> rows.setRequiresGradient(true));
+      Supplier<NDList> forward = () -> network.train(scope, inputs, labels);
       // Seeding makes replicas take turns, so blocks that need no seed go without.
       NDList outputs = drawsRandomNumbers ? Torch.seeded(step.seed(), forward) : forward.get();
       Objective.Sum loss = objective.of(scope, outputs, labels, batch);
       loss.backward(reduction == Reduction.MEAN ? 1 / loss.value().denominator() : 1);
       Map<String, Tensor> gradients = new TreeMap<>();
-      step.trainable().forEach(name -> gradients.put(name, weight(name).lendGradient()));
+      lookedUp.forEach((name, rows) -> gradients.put(name, Staging.toTensor(rows.getGradient())));
+      for (String name : step.trainable()) {
+        gradients.computeIfAbsent(name, _ -> weight(name).lendGradient());
+      }
       return new Pass(loss.value(), gradients, before.changes());
     }
+  }
+
+  /** The inputs that need a gradient, which are those whose tables are trained. */
+  private Map<String, NDArray> lookedUp(StepContext step, List<String> names, NDList inputs) {
+    Map<String, NDArray> found = new TreeMap<>();
+    for (String name : step.trainable()) {
+      if (!weights.containsKey(name)) {
+        if (Collections.frequency(names, name) != 1) {
+          throw new InvalidArgumentException(
+              "'%s' is to be trained, so it must be a weight or be once among the inputs %s"
+                  .formatted(name, names));
+        }
+        found.put(name, inputs.get(names.indexOf(name)));
+      }
+    }
+    return found;
   }
 
   /** Learns from one throwaway pass what DJL does not tell about a block. */
@@ -137,7 +160,7 @@ final class DjlReplica implements Replica {
       Runnable forward =
           () -> {
             enter(scope, Set.of());
-            forward(scope, batch, objective.labels(scope, batch));
+            network.train(scope, inputs(scope, batch), objective.labels(scope, batch));
           };
       drawsRandomNumbers = Torch.drawsRandomNumbers(scope, () -> state.calibrate(forward));
     }
@@ -147,10 +170,6 @@ final class DjlReplica implements Replica {
   private void enter(NDManager scope, Set<String> trainable) {
     network.begin(scope);
     weights.forEach((name, weight) -> weight.enter(scope, placement, trainable.contains(name)));
-  }
-
-  private NDList forward(NDManager scope, Batch batch, NDList labels) {
-    return network.train(scope, inputs(scope, batch), labels);
   }
 
   private NDList inputs(NDManager scope, Batch batch) {

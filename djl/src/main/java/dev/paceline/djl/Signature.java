@@ -91,7 +91,7 @@ record Signature(List<String> inputs, List<String> labels, List<String> outputs,
     return pick("output", outputNames(named.size()), named);
   }
 
-  private List<String> inputNames(Collection<String> available) {
+  List<String> inputNames(Collection<String> available) {
     if (!inputs.isEmpty()) {
       return inputs;
     }

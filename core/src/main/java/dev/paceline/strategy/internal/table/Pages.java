@@ -54,7 +54,9 @@ final class Pages {
   /** Brings the first bytes of some items into the cache, with many loads under way at once. */
   void prefetch(int[] items, int from, int to, long bytes) {
     int sum = 0;
-    for (int line = 0; count > 0 && line < Math.min(bytes, MAX_PREFETCH_BYTES); line += CACHE_LINE) {
+    for (int line = 0;
+        count > 0 && line < Math.min(bytes, MAX_PREFETCH_BYTES);
+        line += CACHE_LINE) {
       for (int i = from; i < to; i++) {
         sum += page(items[i]).get(JAVA_INT_UNALIGNED, offset(items[i]) + line);
       }
