@@ -43,12 +43,18 @@ final class Admissions implements Runnable {
 
   @Override
   public void run() {
-    Backoff backoff = new Backoff(task + ", to hear of new workers");
+    String awaited = task + ", to hear of new workers";
+    Backoff backoff = new Backoff(awaited);
+    Optional<Peer> led = Optional.empty();
     try {
       while (true) {
         Optional<Peer> server = connection.get();
         if (server.isPresent()) {
           leadUntilBroken(server.get());
+        }
+        if (!server.equals(led)) {
+          backoff = new Backoff(awaited);
+          led = server;
         }
         backoff.pause();
       }

@@ -55,7 +55,8 @@ final class Backlog {
 
   boolean contains(Closure closure) {
     SequencedSet<Closure> line = namesakes.get(closure.name());
-    return ready.contains(closure)
+    // One that was never added may share its place in the order with one that was.
+    return closure.equals(ready.ceiling(closure))
         || (line != null && line.contains(closure) && !line.getFirst().equals(closure));
   }
 

@@ -1,342 +1,338 @@
 package dev.paceline.ps.internal.protocol;
 
-import static org.assertj.core.api.Assertions.assertThat;
-
-import com.google.protobuf.ByteString;
-import dev.paceline.cluster.TaskId;
-import dev.paceline.error.CancelledException;
-import dev.paceline.error.PacelineException;
-import dev.paceline.error.UnavailableException;
-import dev.paceline.ps.internal.wire.Advance;
-import dev.paceline.ps.internal.wire.Answer;
-import dev.paceline.ps.internal.wire.Stage;
-import dev.paceline.ps.internal.wire.StepName;
-import dev.paceline.remote.internal.Payload;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.Deque;
-import java.util.HashMap;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BooleanSupplier;
+import java.util.HashSet;
+import java.util.stream.IntStream;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
-import java.util.function.IntConsumer;
-import java.util.function.Predicate;
-import java.util.stream.IntStream;
+import dev.paceline.ps.internal.wire.ServerInfo;
+import java.util.Set;
+import dev.paceline.ps.internal.wire.ShardMap;
+import dev.paceline.ps.internal.wire.StepName;
+import dev.paceline.cluster.TaskId;
+import static org.assertj.core.api.Assertions.assertThat;
+import java.util.SplittableRandom;
 
 /**
- * The real {@link Scheduler}, {@link Ledger} and {@link Verdict} among make-believe workers. Every
- * message may be delayed for any time, and a worker that was declared dead may go on committing.
+ * One seeded job on parameter servers. Every decision is taken by the real state machines; threads,
+ * sockets and tensors are make-believe. Any message may be delayed for any time, and any process
+ * may be killed, frozen, or declared dead while it is alive.
  */
-final class CommitSimulation implements Scheduler.Actions {
-  private static final Payload NOTHING = Payload.of(ByteString.EMPTY);
+final class CommitSimulation {
+  private static final int EVENTS = 6000;
+  private static final int MAX_EVENTS_AFTER_FAULTS = 3_000_000;
 
-  private final Random random;
-  private final Predicate<List<Answer>> isCommitted;
-  private final Scheduler scheduler = new Scheduler(this, 1, new StepSet(), Integer.MAX_VALUE);
-  private final List<Ledger<Step, Payload>> ledgers = new ArrayList<>();
-  private final Map<TaskId, Worker> workers = new HashMap<>();
-  private final List<Step> steps = new ArrayList<>();
+  /** What a run has been through. */
+  enum Tally {
+    WORKERS_LOST,
+    SERVER_FAULTS,
+    COORDINATORS_REPLACED,
+    EFFECTS_ACKNOWLEDGED,
+    JOBS_FINISHED,
+    JOBS_THAT_LOST_BOTH_COPIES
+  }
+
+  final Random random;
+  final int workerCount;
+  final int serverCount;
+  final int copies;
+  private final Flaw flaw;
+  private final Map<Tally, Long> tally;
+  private final double faultRate;
 
   /** What may happen next, in any order. */
   private final List<Runnable> pending = new ArrayList<>();
 
-  private final int workerCount;
-  private final double faultRate;
-  private int faults;
+  private final List<SimServer> servers = new ArrayList<>();
+  private final List<SimServer> incarnations = new ArrayList<>();
+  private final List<SimCoordinator> coordinators = new ArrayList<>();
+  private final List<Effect> effects = new ArrayList<>();
+  private final Set<SimServer.Seen> seen = new HashSet<>();
+  private final int[] lengthSeen;
+  private long highestAdopted;
+  private boolean hasFaults = true;
+  private boolean isLost;
 
-  CommitSimulation(long seed, Predicate<List<Answer>> isCommitted) {
-    this.random = new Random(seed);
-    this.isCommitted = isCommitted;
-    this.workerCount = 1 + random.nextInt(5);
-    this.faultRate = 0.01 + random.nextDouble() * 0.1;
-    IntStream.range(0, 1 + random.nextInt(3)).forEach(_ -> ledgers.add(new Ledger<>()));
-    IntStream.range(0, workerCount).forEach(index -> join(TaskId.worker(index)));
+  /** The faults of servers and feeds since each shard last had all its copies. */
+  private int overlappingFaults;
+
+  CommitSimulation(long seed, int workerCount, Flaw flaw, Map<Tally, Long> tally) {
+    this.random = new Random(new SplittableRandom(seed).nextLong());
+    this.flaw = flaw;
+    this.tally = tally;
+    this.workerCount = workerCount;
+    this.serverCount = 1 + random.nextInt(4);
+    this.copies = serverCount > 1 && random.nextInt(5) > 0 ? 2 : 1;
+    this.faultRate = (0.002 + random.nextDouble() * 0.02) / (1 + workerCount / 100.0);
+    this.lengthSeen = new int[serverCount];
+    IntStream.range(0, serverCount).forEach(index -> servers.add(start(index)));
   }
 
-  /** Returns how many faults it survived. */
-  int run() {
-    for (int event = 0; event < 1500; event++) {
+  void run() {
+    for (int event = 0; event < EVENTS + 30 * workerCount && !isLost; event++) {
+      SimCoordinator chief = chief();
       if (random.nextDouble() < faultRate) {
-        fault();
-      } else if (random.nextInt(8) == 0) {
-        submit();
-      } else if (random.nextInt(20) == 0) {
-        advance();
-        scheduler.tick();
+        fault(chief);
+      } else if (random.nextInt(60) == 0) {
+        mend(random.nextInt(serverCount));
+      } else if (random.nextInt(400) == 0) {
+        any(coordinators).thaw();
+      } else if (chief.isScheduling() && random.nextInt(20) == 0) {
+        work(chief);
       }
       deliverOne();
     }
-    for (int event = 0; !pending.isEmpty(); event++) {
-      assertThat(event).as("events after the last fault").isLessThan(1_000_000);
+    hasFaults = false;
+    coordinators.forEach(SimProcess::thaw);
+    allShards().forEach(this::mend);
+    runUntil(() -> chief().isIdle() && chief().isAtEase() && livingCoordinators() == 1);
+    AtomicBoolean advanced = new AtomicBoolean();
+    if (!isLost) {
+      chief().advance(() -> advanced.set(true));
+      runUntil(advanced::get);
+    }
+    if (!isLost) {
+      checkEnd();
+    }
+    count(isLost ? Tally.JOBS_THAT_LOST_BOTH_COPIES : Tally.JOBS_FINISHED);
+  }
+
+  boolean has(Flaw candidate) {
+    return flaw == candidate;
+  }
+
+  void later(Runnable event) {
+    pending.add(event);
+  }
+
+  boolean linkBreaks() {
+    return hasFaults && random.nextInt(50) == 0;
+  }
+
+  SimServer server(ServerInfo info) {
+    return incarnations.get((int) info.getIncarnation() - 1);
+  }
+
+  List<SimServer> answeringServers() {
+    return servers.stream().filter(SimProcess::isRunning).toList();
+  }
+
+  long highestEpoch() {
+    return incarnations.stream().mapToLong(each -> each.post.epoch()).max().orElseThrow();
+  }
+
+  List<Integer> allShards() {
+    return IntStream.range(0, serverCount).boxed().toList();
+  }
+
+  TaskId anyWorker() {
+    return TaskId.worker(random.nextInt(workerCount));
+  }
+
+  Effect newEffect(boolean isNamed, List<Integer> shards) {
+    StepName name = StepName.newBuilder().setSequence("s").setIndex(effects.size()).build();
+    effects.add(new Effect(isNamed ? name : null, shards));
+    return effects.getLast();
+  }
+
+  List<Effect> namedEffects() {
+    return effects.stream().filter(effect -> effect.name != null).toList();
+  }
+
+  int lengthSeen(int shard) {
+    return lengthSeen[shard];
+  }
+
+  void saw(SimServer.Seen now, int lengthSeenBefore) {
+    assertThat(now.length()).as("a reply is not stale").isGreaterThanOrEqualTo(lengthSeenBefore);
+    lengthSeen[now.shard()] = Math.max(lengthSeen[now.shard()], now.length());
+    seen.add(now);
+  }
+
+  void adopted(ShardMap map) {
+    highestAdopted = Math.max(highestAdopted, map.getVersion());
+  }
+
+  /** Ends the run if the new coordinator finds that state is gone, or is blind to that. */
+  boolean mayGoOn(Succession found, List<ShardMap> recorded, int witnesses) {
+    overlappingFaults += serverCount - witnesses;
+    boolean missesAMap = recorded.stream().allMatch(map -> map.getVersion() < highestAdopted);
+    boolean isTheKnownLimit = missesAMap && !found.isCertain() && witnesses == serverCount;
+    if (highestAdopted > 0 && (!found.resumes() || isTheKnownLimit)) {
+      shardIsLost();
+    }
+    return !isLost;
+  }
+
+  void shardIsLost() {
+    assertThat(overlappingFaults).as("faults that it took to lose a shard").isGreaterThan(1);
+    isLost = true;
+  }
+
+  private SimCoordinator chief() {
+    for (SimCoordinator coordinator : coordinators.reversed()) {
+      if (coordinator.isRunning()) {
+        return coordinator;
+      }
+    }
+    coordinators.removeIf(coordinator -> !coordinator.isAlive());
+    coordinators.add(new SimCoordinator(this));
+    return coordinators.getLast();
+  }
+
+  private long livingCoordinators() {
+    return coordinators.stream().filter(SimProcess::isAlive).count();
+  }
+
+  private void work(SimCoordinator chief) {
+    switch (random.nextInt(10)) {
+      case 0 -> chief.advance(() -> {});
+      case 1, 2, 3 -> chief.anyClient().read(random.nextInt(serverCount));
+      case 4 -> chief.anyClient().write(random.nextInt(serverCount));
+      default -> {
+        // A large job gets one burst that keeps all its workers busy.
+        for (int left = Math.max(1, workerCount - effects.size()); left > 0; left--) {
+          chief.submit(nextStep());
+        }
+      }
+    }
+  }
+
+  private Effect nextStep() {
+    Effect namesake = effects.isEmpty() || random.nextInt(5) > 0 ? null : any(effects);
+    if (namesake != null && namesake.name != null) {
+      return namesake;
+    }
+    List<Integer> shards = allShards().stream().filter(_ -> random.nextInt(3) > 0).toList();
+    return newEffect(random.nextBoolean(), shards.isEmpty() ? List.of(0) : shards);
+  }
+
+  private void fault(SimCoordinator chief) {
+    if (chief.isAtEase()) {
+      overlappingFaults = 0;
+    }
+    int kind = random.nextInt(20);
+    if (kind < 2) {
+      if (random.nextBoolean()) { // Its successor hears from other servers than it did.
+        servers.forEach(SimProcess::thaw);
+        any(servers).freeze();
+      }
+      count(Tally.COORDINATORS_REPLACED);
+      if (kind == 0) {
+        chief.kill();
+      } else {
+        chief.freeze();
+      }
+    } else if (kind < 11) {
+      faultOfServer(chief, any(servers));
+    } else if (chief.isScheduling() && kind < 13) {
+      chief.cancelAnyStep();
+    } else if (chief.isScheduling()) {
+      count(Tally.WORKERS_LOST);
+      chief.loseWorker(anyWorker(), random.nextBoolean());
+    }
+  }
+
+  /** Mostly one at a time, or few jobs would see their end. A lone copy is only ever slow. */
+  private void faultOfServer(SimCoordinator chief, SimServer server) {
+    if (copies == 1) {
+      server.freeze();
+      return;
+    }
+    if (highestAdopted == 0 || (!chief.isAtEase() && random.nextInt(20) > 0)) {
+      return;
+    }
+    count(Tally.SERVER_FAULTS);
+    // A copy that is still being built counts as one that has failed.
+    overlappingFaults = Math.max(overlappingFaults, chief.isAtEase() ? 0 : 1) + 1;
+    switch (random.nextInt(5)) {
+      case 0, 1 -> server.kill();
+      case 2 -> server.cutFeed();
+      case 3 -> chief.loseServer(server.index);
+      default -> {
+        server.freeze();
+        if (random.nextInt(3) > 0) {
+          chief.loseServer(server.index);
+        }
+      }
+    }
+  }
+
+  private void mend(int index) {
+    if (servers.get(index).isAlive()) {
+      servers.get(index).thaw();
+    } else {
+      servers.set(index, start(index));
+    }
+  }
+
+  private SimServer start(int index) {
+    incarnations.add(new SimServer(this, index, incarnations.size() + 1));
+    return incarnations.getLast();
+  }
+
+  private void runUntil(BooleanSupplier done) {
+    for (int event = 0; !isLost && !done.getAsBoolean(); event++) {
+      assertThat(event < MAX_EVENTS_AFTER_FAULTS).as("the job ends once faults stop").isTrue();
       deliverOne();
     }
-    assertThat(scheduler.isIdle()).as("the job ends once faults stop").isTrue();
-    steps.forEach(Step::checkEnd);
-    Advance last = scheduler.advance();
-    for (Ledger<Step, Payload> ledger : ledgers) {
-      assertThat(ledger.staged()).as("staged attempts left behind").isEmpty();
-      ledger.advance(last);
-      assertThat(ledger.size()).as("attempts still remembered").isZero();
-    }
-    return faults;
-  }
-
-  @Override
-  public void run(TaskId worker, List<Attempt> attempts) {
-    workers.get(worker).take(attempts);
-  }
-
-  @Override
-  public void cancel(TaskId worker, List<Attempt> attempts) {
-    Worker target = workers.get(worker);
-    pending.add(() -> target.handBack(attempts::contains));
-  }
-
-  @Override
-  public void recall(TaskId worker) {
-    Worker target = workers.get(worker);
-    pending.add(() -> target.handBack(_ -> true));
-  }
-
-  @Override
-  public void resolve(long attempt) {
-    Answer[] answers = new Answer[ledgers.size()];
-    onEach(
-        allServers(),
-        server -> answers[server] = ledgers.get(server).query(attempt).answer(),
-        () -> {
-          if (isCommitted.test(List.of(answers))) {
-            onEach(
-                allServers(),
-                server -> apply(server, attempt),
-                () -> scheduler.committed(attempt, NOTHING));
-          } else {
-            onEach(
-                allServers(),
-                server -> ledgers.get(server).drop(attempt),
-                () -> scheduler.dropped(attempt));
-          }
-        });
   }
 
   private void deliverOne() {
-    scheduler.dispatch();
     if (!pending.isEmpty()) {
       // Mostly recent messages, so that some old ones are delayed for very long.
       int from = random.nextInt(4) == 0 ? 0 : pending.size() / 2;
       pending.remove(random.nextInt(from, pending.size())).run();
     }
-    scheduler.dispatch();
   }
 
-  private void submit() {
-    // Some steps share a name with an earlier one, and must then not be applied as well.
-    Step namesake =
-        steps.isEmpty() || random.nextInt(5) > 0 ? null : steps.get(random.nextInt(steps.size()));
-    StepName name =
-        namesake != null
-            ? namesake.name()
-            : random.nextBoolean()
-                ? StepName.newBuilder().setSequence("s").setIndex(steps.size()).build()
-                : null;
-    List<Integer> servers = allServers().stream().filter(_ -> random.nextInt(3) > 0).toList();
-    steps.add(new Step(name, servers.isEmpty() ? List.of(0) : servers));
-    scheduler.submit(steps.getLast());
-  }
-
-  private void fault() {
-    faults++;
-    TaskId task = TaskId.worker(random.nextInt(workerCount));
-    if (random.nextInt(5) == 0 && !steps.isEmpty()) {
-      Step step = steps.get(random.nextInt(steps.size()));
-      step.mayBeCancelled = true;
-      scheduler.cancel(step);
-    } else if (workers.containsKey(task)) {
-      Worker worker = workers.remove(task);
-      worker.connected = false;
-      worker.alive = random.nextBoolean(); // Else it was only frozen, or cut off.
-      scheduler.workerLost(task, new UnavailableException("lost"));
-      pending.add(() -> join(task));
+  private void checkEnd() {
+    chief().checkEnd();
+    ShardMap map = chief().map();
+    List<SimServer.State> shards =
+        allShards().stream().map(shard -> server(Maps.primary(map, shard)).state(shard)).toList();
+    for (int shard : allShards()) {
+      checkShard(shard, shards.get(shard), map);
     }
-  }
-
-  private void join(TaskId task) {
-    workers.put(task, new Worker());
-    scheduler.workerJoined(task);
-  }
-
-  private void advance() {
-    Advance advance = scheduler.advance();
-    ledgers.forEach(ledger -> pending.add(() -> ledger.advance(advance)));
-  }
-
-  private void apply(int server, long attempt) {
-    Step step = ledgers.get(server).apply(attempt);
-    if (step != null) {
-      assertThat(step.appliedOn)
-          .as("servers that had already applied the step")
-          .doesNotContain(server);
-      step.appliedOn.add(server);
-      assertThat(step.end).as("end reported before a write").isNull();
-    }
-  }
-
-  private List<Integer> allServers() {
-    return IntStream.range(0, ledgers.size()).boxed().toList();
-  }
-
-  private void onEach(List<Integer> servers, IntConsumer request, Runnable whenAllReplied) {
-    int[] awaited = {servers.size()};
-    for (int server : servers) {
-      pending.add(
-          () -> {
-            request.accept(server);
-            if (--awaited[0] == 0) {
-              pending.add(whenAllReplied);
-            }
-          });
-    }
-  }
-
-  private enum End {
-    SUCCEEDED,
-    SKIPPED,
-    CANCELLED
-  }
-
-  private final class Step extends Closure {
-    final List<Integer> servers;
-    final List<Integer> appliedOn = new ArrayList<>();
-    boolean mayBeCancelled;
-    End end;
-
-    Step(StepName name, List<Integer> servers) {
-      super(NOTHING, true, name);
-      this.servers = servers;
-    }
-
-    @Override
-    protected void succeeded(Payload result) {
-      assertThat(appliedOn)
-          .as("writes of a step that succeeded")
-          .containsExactlyInAnyOrderElementsOf(servers);
-      assertThat(namesakeSucceeded()).as("two steps of one name applied").isFalse();
-      end(End.SUCCEEDED);
-    }
-
-    @Override
-    protected void skipped() {
-      assertThat(namesakeSucceeded()).as("skipped for a step that was applied").isTrue();
-      end(End.SKIPPED);
-    }
-
-    @Override
-    protected void failed(PacelineException error) {
-      assertThat(error).isInstanceOf(CancelledException.class);
-      assertThat(mayBeCancelled).as("cancelled on request").isTrue();
-      end(End.CANCELLED);
-    }
-
-    void checkEnd() {
-      assertThat(end).as("end of a step").isNotNull();
-      assertThat(appliedOn)
-          .as("writes of a step that is %s", end)
-          .hasSize(end == End.SUCCEEDED ? servers.size() : 0);
-    }
-
-    private boolean namesakeSucceeded() {
-      return name() != null
-          && steps.stream()
-              .anyMatch(other -> name().equals(other.name()) && other.end == End.SUCCEEDED);
-    }
-
-    private void end(End how) {
-      assertThat(end).as("an earlier end of the step").isNull();
-      end = how;
-    }
-  }
-
-  private final class Worker {
-    final Deque<Attempt> waiting = new ArrayDeque<>();
-    boolean connected = true;
-    boolean alive = true;
-    boolean busy;
-
-    void take(List<Attempt> attempts) {
-      waiting.addAll(attempts);
-      pending.add(this::startNext);
-    }
-
-    void handBack(Predicate<Attempt> which) {
-      waiting.stream()
-          .filter(which)
-          .forEach(attempt -> report(() -> scheduler.unstarted(attempt.id())));
-      waiting.removeIf(which);
-    }
-
-    private void startNext() {
-      if (busy || !alive || waiting.isEmpty()) {
-        return;
+    for (Effect effect : effects) {
+      long holders =
+          effect.shards.stream().filter(shard -> shards.get(shard).history.contains(effect)).count();
+      assertThat(holders).as("shards with an effect").isIn(0L, (long) effect.shards.size());
+      assertThat(holders == 0 && effect.isAcknowledged).as("an acknowledged loss").isFalse();
+      assertThat(holders > 0 && effect.isCancelled).as("a cancelled step applied").isFalse();
+      if (effect.isAcknowledged) {
+        count(Tally.EFFECTS_ACKNOWLEDGED);
       }
-      busy = true;
-      long attempt = waiting.getFirst().id();
-      Step step = (Step) waiting.removeFirst().closure();
-      Stage.Builder stage = Stage.newBuilder().addAllServers(step.servers);
-      if (step.name() != null) {
-        stage.setStep(step.name());
+    }
+  }
+
+  private void checkShard(int shard, SimServer.State primary, ShardMap map) {
+    List<Effect> history = List.copyOf(primary.history);
+    assertThat(primary.ledger.size()).as("attempts still remembered").isZero();
+    for (SimServer.Seen once : seen) {
+      if (once.shard() == shard && once.length() > 0) {
+        assertThat(history.indexOf(once.last()) + 1).as("what a reply saw").isEqualTo(once.length());
       }
-      List<Integer> staged = new ArrayList<>();
-      onEach(
-          step.servers,
-          server -> {
-            if (arrives() && ledgers.get(server).stage(attempt, stage.build(), step, NOTHING)) {
-              staged.add(server);
-            }
-          },
-          () -> {
-            if (alive && staged.size() == step.servers.size()) {
-              applyAll(attempt, step);
-            } else {
-              finish(attempt, false);
-            }
-          });
     }
+    if (copies == 2) {
+      SimServer.State backup = server(map.getServers(map.getShards(shard).getBackup())).state(shard);
+      // A plain write that nobody waits for may be on its way to the backup.
+      assertThat(history.subList(0, backup.history.size()))
+          .as("the primary's history")
+          .isEqualTo(List.copyOf(backup.history))
+          .hasSizeGreaterThanOrEqualTo(lengthSeen[shard]);
+      assertThat(backup.ledger.settled()).isEqualTo(primary.ledger.settled());
+    }
+  }
 
-    private void applyAll(long attempt, Step step) {
-      List<Integer> applied = new ArrayList<>();
-      onEach(
-          step.servers,
-          server -> {
-            if (arrives()) {
-              apply(server, attempt);
-              applied.add(server);
-            }
-          },
-          () -> finish(attempt, applied.size() == step.servers.size()));
-    }
+  private <T> T any(List<T> candidates) {
+    return candidates.get(random.nextInt(candidates.size()));
+  }
 
-    /** A dead worker's last requests may still arrive, and a live one's link may break. */
-    private boolean arrives() {
-      return alive ? random.nextInt(30) > 0 : random.nextBoolean();
-    }
-
-    private void finish(long attempt, boolean succeeded) {
-      long nanos = random.nextInt(10_000_000);
-      report(
-          succeeded
-              ? () -> scheduler.succeeded(attempt, NOTHING, true, nanos)
-              : () -> scheduler.brokeOff(attempt, new UnavailableException("cut off")));
-      busy = false;
-      pending.add(this::startNext);
-    }
-
-    private void report(Runnable event) {
-      pending.add(
-          () -> {
-            if (connected) {
-              event.run();
-            }
-          });
-    }
+  private void count(Tally what) {
+    tally.merge(what, 1L, Long::sum);
   }
 }

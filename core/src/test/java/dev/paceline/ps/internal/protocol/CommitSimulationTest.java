@@ -1,49 +1,54 @@
 package dev.paceline.ps.internal.protocol;
 
+import java.util.Map;
+import org.junit.jupiter.api.Test;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
-
-import dev.paceline.ps.internal.wire.Answer;
-import dev.paceline.ps.internal.wire.Answer.State;
-import java.util.List;
-import java.util.function.Predicate;
-import org.junit.jupiter.api.Test;
+import dev.paceline.ps.internal.protocol.CommitSimulation.Tally;
+import java.util.EnumMap;
+import java.util.function.IntUnaryOperator;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 
 class CommitSimulationTest {
   private static final int SEEDS = Integer.getInteger("simulation.seeds", 200);
+  private static final IntUnaryOperator FEW_WORKERS = seed -> 1 + seed % 5;
 
   @Test
-  void everyStepIsAppliedOnceAndWholeOrNotAtAll() {
-    assertThat(simulate(answers -> Verdict.witness(answers).isPresent())).isGreaterThan(SEEDS);
+  void noStepIsLostOrAppliedTwiceOrInPart() {
+    Map<Tally, Long> tally = simulate(SEEDS, FEW_WORKERS, Flaw.NONE);
+
+    System.out.println(tally);
+    assertThat(tally).containsOnlyKeys(Tally.values());
+    assertThat(tally.get(Tally.JOBS_FINISHED)).isGreaterThan(SEEDS / 2);
+    assertThat(tally.get(Tally.SERVER_FAULTS)).isGreaterThan(SEEDS);
   }
 
   @Test
-  void finishingAStepThatOnlySomeServersStagedIsCaught() {
-    assertThatThrownBy(
-            () ->
-                simulate(answers -> answers.stream().anyMatch(a -> a.getState() != State.REFUSED)))
-        .isInstanceOf(AssertionError.class)
-        .hasMessageStartingWith("seed ");
+  void norIsOneAmongAThousandWorkers() {
+    Map<Tally, Long> tally = simulate(Math.max(3, SEEDS / 100), _ -> 1000, Flaw.NONE);
+
+    System.out.println(tally);
+    assertThat(tally.get(Tally.EFFECTS_ACKNOWLEDGED)).isGreaterThan(500);
   }
 
-  @Test
-  void droppingAStepThatAllServersStagedIsCaught() {
-    assertThatThrownBy(
-            () ->
-                simulate(answers -> answers.stream().anyMatch(a -> a.getState() == State.APPLIED)))
-        .isInstanceOf(AssertionError.class)
-        .hasMessageStartingWith("seed ");
+  @ParameterizedTest
+  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "NONE")
+  void aFlawPutIntoTheProtocolIsCaught(Flaw flaw) {
+    assertThatThrownBy(() -> simulate(SEEDS, FEW_WORKERS, flaw))
+        .hasCauseInstanceOf(AssertionError.class)
+        .satisfies(caught -> System.out.println(flaw + ", " + caught.getMessage().lines().findFirst().orElseThrow()));
   }
 
-  private static int simulate(Predicate<List<Answer>> isCommitted) {
-    int faults = 0;
-    for (int seed = 0; seed < SEEDS; seed++) {
+  private static Map<Tally, Long> simulate(int seeds, IntUnaryOperator workers, Flaw flaw) {
+    Map<Tally, Long> tally = new EnumMap<>(Tally.class);
+    for (int seed = 0; seed < seeds; seed++) {
       try {
-        faults += new CommitSimulation(seed, isCommitted).run();
+        new CommitSimulation(seed, workers.applyAsInt(seed), flaw, tally).run();
       } catch (AssertionError | RuntimeException e) {
         throw new AssertionError("seed " + seed + ": " + e.getMessage(), e);
       }
     }
-    return faults;
+    return tally;
   }
 }

@@ -1,0 +1,292 @@
+package dev.paceline.ps.internal.protocol;
+
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.function.Consumer;
+import dev.paceline.ps.internal.wire.FeedReport;
+import java.util.function.Function;
+import dev.paceline.ps.internal.wire.Holders;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import dev.paceline.remote.internal.Payload;
+import java.util.Queue;
+import dev.paceline.ps.internal.wire.ServerInfo;
+import dev.paceline.ps.internal.wire.ShardMap;
+import java.util.stream.Stream;
+import java.util.TreeMap;
+import static org.assertj.core.api.Assertions.assertThat;
+import java.util.LinkedHashSet;
+import java.util.SequencedSet;
+
+/** A parameter server of real {@link Post}, {@link Ledger}s and {@link Receipts}. */
+final class SimServer extends SimProcess implements Post.Actions {
+  /** A request to a shard. The primary and the backup both run it. */
+  record Request<T>(long epoch, int shard, Kind kind, Function<State, T> action) {}
+
+  enum Kind {
+    READ,
+    QUERY,
+    CHANGE
+  }
+
+  /** What becomes of a request. */
+  interface Replies<T> {
+    /** {@code seen} is the shard's history just after the request. */
+    void answered(T value, Seen seen);
+
+    void moved();
+
+    void superseded();
+  }
+
+  record Seen(int shard, int length, Effect last) {}
+
+  /** The contents of one copy. */
+  static final class State {
+    final Ledger<Effect, Payload> ledger = new Ledger<>();
+    final Receipts receipts = new Receipts();
+    final SequencedSet<Effect> history = new LinkedHashSet<>();
+
+    void add(Effect effect) {
+      assertThat(history.add(effect)).as("an effect is new to the shard").isTrue();
+    }
+
+    boolean apply(long attempt) {
+      Optional.ofNullable(ledger.apply(attempt)).ifPresent(this::add);
+      return true;
+    }
+  }
+
+  final int index;
+  final ServerInfo info;
+  final Post post;
+  private final Map<Integer, Copy> copies = new TreeMap<>();
+
+  private final List<Runnable> awaitingMap = new ArrayList<>();
+
+  SimServer(CommitSimulation world, int index, long incarnation) {
+    super(world);
+    this.index = index;
+    this.info = ServerInfo.newBuilder().setTask("ps:" + index).setIncarnation(incarnation).build();
+    this.post = new Post(incarnation, this);
+  }
+
+  State state(int shard) {
+    return copies.get(shard).state;
+  }
+
+  <T> void serve(Request<T> request, Replies<T> replies) {
+    Copy copy = copies.get(request.shard());
+    if (request.epoch() != post.epoch() && !world.has(Flaw.OBEY_ANY_EPOCH)) {
+      replies.superseded();
+      return;
+    }
+    if (copy == null || copy.following != 0) {
+      replies.moved();
+      return;
+    }
+    T value = request.action().apply(copy.state);
+    SequencedSet<Effect> history = copy.state.history;
+    Seen seen =
+        new Seen(request.shard(), history.size(), history.isEmpty() ? null : history.getLast());
+    Runnable answer = () -> replies.answered(value, seen);
+    boolean isKept =
+        request.kind() == Kind.READ
+            || (request.kind() == Kind.QUERY && world.has(Flaw.KEEP_REFUSALS_FROM_THE_BACKUP));
+    boolean isHasty =
+        world.has(
+            request.kind() == Kind.READ
+                ? Flaw.READ_WITHOUT_ASKING_THE_BACKUP
+                : Flaw.REPLY_BEFORE_THE_BACKUP_HAS_IT);
+    if (copy.feed == null) {
+      answer.run();
+      return;
+    }
+    copy.feed.append(
+        backup -> {
+          if (!isKept) {
+            var _ = request.action().apply(backup.state);
+          }
+        });
+    if (isHasty) {
+      answer.run();
+    } else {
+      copy.feed.whenConfirmed(answer, replies::moved);
+    }
+  }
+
+  /** Returns nothing if it refuses. */
+  Optional<List<FeedReport>> adopt(long epoch, ShardMap map) {
+    if (!post.adopt(epoch, map)) {
+      return Optional.empty();
+    }
+    awaitingMap.forEach(Runnable::run);
+    awaitingMap.clear();
+    return Optional.of(feeds().map(Feed::report).toList());
+  }
+
+  boolean hasBrokenFeed() {
+    return feeds().anyMatch(feed -> feed.isCut);
+  }
+
+  void cutFeed() {
+    feeds().findFirst().ifPresent(feed -> feed.isCut = true);
+  }
+
+  @Override
+  public void discard(int shard) {
+    Copy copy = copies.remove(shard);
+    if (copy != null && copy.feed != null) {
+      copy.feed.end(Waiter::moved);
+    }
+  }
+
+  @Override
+  public void lead(int shard, ShardMap map) {
+    world.adopted(map);
+    Copy copy = copies.computeIfAbsent(shard, _ -> new Copy(0));
+    copy.following = 0;
+    if (copy.feed != null) {
+      copy.feed.end(Waiter::answer);
+    }
+    Holders holders = map.getShards(shard);
+    copy.feed =
+        holders.hasBackup()
+            ? new Feed(shard, holders.getPair(), world.server(map.getServers(holders.getBackup())))
+            : null;
+    if (copy.feed != null) {
+      Feed feed = copy.feed;
+      post(() -> feed.fill(copy.state));
+    }
+  }
+
+  @Override
+  public void follow(int shard, long pair) {
+    copies.put(shard, new Copy(pair));
+  }
+
+  private Stream<Feed> feeds() {
+    return copies.values().stream().map(copy -> copy.feed).filter(Objects::nonNull);
+  }
+
+  private State imageOf(State original) {
+    State image = new State();
+    image.ledger.advance(original.ledger.settled());
+    original.ledger.known().stream()
+        .filter(known -> known.writes() == null || !world.has(Flaw.LEAVE_STAGED_STEPS_OUT_OF_THE_IMAGE))
+        .forEach(image.ledger::learn);
+    original.receipts.all().forEach(image.receipts::add);
+    image.history.addAll(original.history);
+    return image;
+  }
+
+  private static final class Copy {
+    State state = new State();
+    long following;
+    Feed feed;
+
+    Copy(long following) {
+      this.following = following;
+    }
+  }
+
+  private record Waiter(long wanted, Runnable answer, Runnable moved) {}
+
+  /** A link that keeps its order, and that loses everything from some point on. */
+  private final class Feed {
+    private final int shard;
+    private final long pair;
+    private final SimServer backup;
+    private final Queue<Consumer<Copy>> wire = new ArrayDeque<>();
+    private final Queue<Waiter> waiters = new ArrayDeque<>();
+    private boolean hasBegun;
+    private boolean isCut;
+    private long sent;
+    private long delivered;
+    private long confirmed;
+
+    /** From this entry on, no reply is given without the backup. */
+    private long liveFrom = Long.MAX_VALUE;
+
+    Feed(int shard, long pair, SimServer backup) {
+      this.shard = shard;
+      this.pair = pair;
+      this.backup = backup;
+    }
+
+    void fill(State state) {
+      State image = imageOf(state);
+      hasBegun = true;
+      append(copy -> copy.state = image);
+      post(
+          () -> {
+            append(_ -> {});
+            liveFrom = sent;
+          });
+    }
+
+    void append(Consumer<Copy> change) {
+      if (hasBegun) {
+        sent++;
+        wire.add(change);
+        deliverLater();
+      }
+    }
+
+    void whenConfirmed(Runnable answer, Runnable moved) {
+      if (sent < liveFrom) {
+        answer.run();
+      } else {
+        waiters.add(new Waiter(sent, answer, moved));
+      }
+    }
+
+    FeedReport report() {
+      boolean isWhole = confirmed >= liveFrom || world.has(Flaw.PROMOTE_A_BACKUP_THAT_IS_FILLING);
+      return FeedReport.newBuilder()
+          .setShard(shard)
+          .setPair(pair)
+          .setState(
+              isCut
+                  ? FeedReport.State.BROKEN
+                  : isWhole ? FeedReport.State.WHOLE : FeedReport.State.FILLING)
+          .build();
+    }
+
+    void end(Function<Waiter, Runnable> outcome) {
+      isCut = true;
+      waiters.forEach(waiter -> outcome.apply(waiter).run());
+      waiters.clear();
+    }
+
+    private void deliverLater() {
+      backup.post(this::deliver, () -> isCut = true);
+    }
+
+    private void deliver() {
+      if (isCut) {
+        return;
+      }
+      if (backup.post.adopted().getVersion() < pair) {
+        backup.awaitingMap.add(this::deliverLater);
+        return;
+      }
+      Copy copy = backup.copies.get(shard);
+      if (copy == null || copy.following != pair) {
+        isCut = true;
+        return;
+      }
+      wire.remove().accept(copy);
+      long count = ++delivered;
+      post(
+          () -> {
+            confirmed = Math.max(confirmed, count);
+            while (!waiters.isEmpty() && waiters.peek().wanted() <= confirmed) {
+              waiters.remove().answer().run();
+            }
+          });
+    }
+  }
+}

@@ -1,0 +1,96 @@
+package dev.paceline.ps.internal.protocol;
+
+import java.util.ArrayDeque;
+import java.util.function.Consumer;
+import java.util.Deque;
+import java.util.List;
+import java.util.function.Predicate;
+import dev.paceline.ps.internal.wire.ShardMap;
+import dev.paceline.ps.internal.wire.Stage;
+import dev.paceline.error.UnavailableException;
+
+/** One session on a worker. One that was declared dead may go on committing. */
+final class SimWorker extends SimProcess {
+  private static final int MAX_TRIES = 8;
+
+  final SimClient client;
+  private final SimCoordinator coordinator;
+  private final Deque<Attempt> waiting = new ArrayDeque<>();
+  boolean isConnected = true;
+  private boolean busy;
+
+  SimWorker(SimCoordinator coordinator, long epoch, ShardMap map) {
+    super(coordinator.world);
+    this.coordinator = coordinator;
+    this.client = new SimClient(this, epoch, map, MAX_TRIES);
+  }
+
+  void take(List<Attempt> attempts) {
+    waiting.addAll(attempts);
+    post(this::startNext);
+  }
+
+  void handBack(Predicate<Attempt> which) {
+    post(
+        () -> {
+          waiting.stream()
+              .filter(which)
+              .forEach(attempt -> report(scheduler -> scheduler.unstarted(attempt.id())));
+          waiting.removeIf(which);
+        });
+  }
+
+  private void startNext() {
+    if (busy || waiting.isEmpty()) {
+      return;
+    }
+    busy = true;
+    long attempt = waiting.getFirst().id();
+    Effect effect = ((SimCoordinator.Step) waiting.removeFirst().closure()).effect;
+    Stage.Builder stage = Stage.newBuilder().addAllServers(effect.shards);
+    if (effect.name != null) {
+      stage.setStep(effect.name);
+    }
+    boolean isLone = effect.shards.size() == 1;
+    Runnable cutOff = () -> finish(attempt, false);
+    client.callEach(
+        effect.shards,
+        SimServer.Kind.CHANGE,
+        state ->
+            state.ledger.holds(attempt)
+                || (state.ledger.stage(attempt, stage.build(), effect, SimCoordinator.NOTHING)
+                    && (!isLone || state.apply(attempt))),
+        staged -> {
+          if (isLone || staged.contains(false)) {
+            finish(attempt, !staged.contains(false));
+          } else {
+            client.callEach(
+                effect.shards,
+                SimServer.Kind.CHANGE,
+                state -> state.apply(attempt),
+                _ -> finish(attempt, true),
+                cutOff);
+          }
+        },
+        cutOff);
+  }
+
+  private void finish(long attempt, boolean succeeded) {
+    long nanos = world.random.nextInt(10_000_000);
+    report(
+        succeeded
+            ? scheduler -> scheduler.succeeded(attempt, SimCoordinator.NOTHING, true, nanos)
+            : scheduler -> scheduler.brokeOff(attempt, new UnavailableException("cut off")));
+    busy = false;
+    post(this::startNext);
+  }
+
+  private void report(Consumer<Scheduler> event) {
+    coordinator.post(
+        () -> {
+          if (isConnected) {
+            coordinator.tell(event);
+          }
+        });
+  }
+}
