@@ -29,6 +29,9 @@ import java.util.stream.IntStream;
 final class Muster {
   private static final long POLL_MILLIS = 100;
 
+  /** A server may die between its answer and the claim. */
+  private static final int MAX_TRIES = 3;
+
   /** The servers that obey the epoch, by their place in the job, and what they remember. */
   record Claimed(long epoch, SortedMap<Integer, Member> members, Succession succession) {}
 
@@ -56,20 +59,17 @@ final class Muster {
       Settings settings,
       Consumer<Peer> greeting,
       ToLongFunction<Collection<Member>> epochFor) {
-    Backoff backoff = new Backoff("the parameter servers to settle");
-    while (true) {
+    for (int tries = 1; ; tries++) {
       SortedMap<Integer, Member> members = new Muster(cluster, settings, greeting).gather();
       try {
         return claim(
             cluster.tasks(TaskId.PS).size(), members, epochFor.applyAsLong(members.values()));
       } catch (RuntimeException e) {
         members.values().forEach(Member::close);
-        if (!(e instanceof UnavailableException)
-            || backoff.waited().compareTo(settings.taskTimeout()) >= 0) {
+        if (!(e instanceof UnavailableException) || tries == MAX_TRIES) {
           throw e;
         }
       }
-      backoff.pause();
     }
   }
 

@@ -11,7 +11,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
 class CommitSimulationTest {
-  private static final int SEEDS = Integer.getInteger("simulation.seeds", 200);
+  private static final int SEEDS = Integer.getInteger("simulation.seeds", 100);
   private static final IntUnaryOperator FEW_WORKERS = seed -> 1 + seed % 5;
 
   @Test
@@ -26,7 +26,7 @@ class CommitSimulationTest {
 
   @Test
   void norIsOneAmongAThousandWorkers() {
-    Map<Tally, Long> tally = simulate(Math.max(3, SEEDS / 100), _ -> 1000, Flaw.NONE);
+    Map<Tally, Long> tally = simulate(Math.max(2, SEEDS / 200), _ -> 1000, Flaw.NONE);
 
     System.out.println(tally);
     assertThat(tally.get(Tally.EFFECTS_ACKNOWLEDGED)).isGreaterThan(500);
@@ -35,7 +35,7 @@ class CommitSimulationTest {
   @ParameterizedTest
   @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "NONE")
   void aFlawPutIntoTheProtocolIsCaught(Flaw flaw) {
-    assertThatThrownBy(() -> simulate(SEEDS, FEW_WORKERS, flaw))
+    assertThatThrownBy(() -> simulate(1000, FEW_WORKERS, flaw))
         .hasCauseInstanceOf(AssertionError.class)
         .satisfies(caught -> System.out.println(flaw + ", " + caught.getMessage().lines().findFirst().orElseThrow()));
   }

@@ -69,6 +69,15 @@ class SchedulerTest implements Scheduler.Actions {
   }
 
   @Test
+  void cancellingAClosureThatNeverWaitedLeavesTheOthersWaiting() {
+    scheduler.submit(new Numbered(0));
+
+    scheduler.cancel(new Numbered(1));
+
+    assertThat(scheduler.waiting()).isEqualTo(1);
+  }
+
+  @Test
   void closuresGoOutInSchedulingOrderAndOneThatIsPutBackRunsLater() {
     submit(4);
     List<Integer> order = new ArrayList<>();
