@@ -11,7 +11,6 @@ import dev.paceline.ps.internal.protocol.Succession.Witness;
 import dev.paceline.ps.internal.wire.Reply;
 import dev.paceline.ps.internal.wire.Request;
 import dev.paceline.ps.internal.wire.ShardMap;
-import dev.paceline.transport.internal.Backoff;
 import dev.paceline.transport.internal.Peer;
 import java.util.Collection;
 import java.util.HashMap;

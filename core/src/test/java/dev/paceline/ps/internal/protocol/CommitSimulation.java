@@ -1,20 +1,21 @@
 package dev.paceline.ps.internal.protocol;
 
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.ps.internal.wire.ServerInfo;
+import dev.paceline.ps.internal.wire.ShardMap;
+import dev.paceline.ps.internal.wire.StepName;
 import java.util.ArrayList;
-import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.function.BooleanSupplier;
 import java.util.HashSet;
-import java.util.stream.IntStream;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
-import dev.paceline.ps.internal.wire.ServerInfo;
 import java.util.Set;
-import dev.paceline.ps.internal.wire.ShardMap;
-import dev.paceline.ps.internal.wire.StepName;
-import dev.paceline.cluster.TaskId;
-import static org.assertj.core.api.Assertions.assertThat;
 import java.util.SplittableRandom;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BooleanSupplier;
+import java.util.stream.IntStream;
 
 /**
  * One seeded job on parameter servers. Every decision is taken by the real state machines; threads,
@@ -299,7 +300,9 @@ final class CommitSimulation {
     }
     for (Effect effect : effects) {
       long holders =
-          effect.shards.stream().filter(shard -> shards.get(shard).history.contains(effect)).count();
+          effect.shards.stream()
+              .filter(shard -> shards.get(shard).history.contains(effect))
+              .count();
       assertThat(holders).as("shards with an effect").isIn(0L, (long) effect.shards.size());
       assertThat(holders == 0 && effect.isAcknowledged).as("an acknowledged loss").isFalse();
       assertThat(holders > 0 && effect.isCancelled).as("a cancelled step applied").isFalse();
@@ -314,11 +317,14 @@ final class CommitSimulation {
     assertThat(primary.ledger.size()).as("attempts still remembered").isZero();
     for (SimServer.Seen once : seen) {
       if (once.shard() == shard && once.length() > 0) {
-        assertThat(history.indexOf(once.last()) + 1).as("what a reply saw").isEqualTo(once.length());
+        assertThat(history.indexOf(once.last()) + 1)
+            .as("what a reply saw")
+            .isEqualTo(once.length());
       }
     }
     if (copies == 2) {
-      SimServer.State backup = server(map.getServers(map.getShards(shard).getBackup())).state(shard);
+      SimServer.State backup =
+          server(map.getServers(map.getShards(shard).getBackup())).state(shard);
       // A plain write that nobody waits for may be on its way to the backup.
       assertThat(history.subList(0, backup.history.size()))
           .as("the primary's history")

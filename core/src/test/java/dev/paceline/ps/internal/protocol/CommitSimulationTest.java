@@ -1,22 +1,22 @@
 package dev.paceline.ps.internal.protocol;
 
-import java.util.Map;
-import org.junit.jupiter.api.Test;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
 import dev.paceline.ps.internal.protocol.CommitSimulation.Tally;
 import java.util.EnumMap;
+import java.util.Map;
 import java.util.function.IntUnaryOperator;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
 class CommitSimulationTest {
   private static final int SEEDS = Integer.getInteger("simulation.seeds", 100);
-  private static final IntUnaryOperator FEW_WORKERS = seed -> 1 + seed % 5;
 
   @Test
   void noStepIsLostOrAppliedTwiceOrInPart() {
-    Map<Tally, Long> tally = simulate(SEEDS, FEW_WORKERS, Flaw.NONE);
+    Map<Tally, Long> tally = simulate(SEEDS, seed -> 1 + seed % 5, Flaw.NONE);
 
     System.out.println(tally);
     assertThat(tally).containsOnlyKeys(Tally.values());
@@ -35,9 +35,12 @@ class CommitSimulationTest {
   @ParameterizedTest
   @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "NONE")
   void aFlawPutIntoTheProtocolIsCaught(Flaw flaw) {
-    assertThatThrownBy(() -> simulate(1000, FEW_WORKERS, flaw))
+    assertThatThrownBy(() -> simulate(1000, seed -> 1 + seed % 5, flaw))
         .hasCauseInstanceOf(AssertionError.class)
-        .satisfies(caught -> System.out.println(flaw + ", " + caught.getMessage().lines().findFirst().orElseThrow()));
+        .satisfies(
+            caught ->
+                System.out.println(
+                    flaw + ", " + caught.getMessage().lines().findFirst().orElseThrow()));
   }
 
   private static Map<Tally, Long> simulate(int seeds, IntUnaryOperator workers, Flaw flaw) {

@@ -1,7 +1,7 @@
 package dev.paceline.ps.internal.protocol;
 
-import java.util.List;
 import dev.paceline.ps.internal.wire.StepName;
+import java.util.List;
 
 /** What a step or a plain write does: it adds itself to the history of each of these shards. */
 final class Effect {

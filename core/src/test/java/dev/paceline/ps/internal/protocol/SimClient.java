@@ -1,16 +1,16 @@
 package dev.paceline.ps.internal.protocol;
 
+import dev.paceline.ps.internal.wire.Receipt;
+import dev.paceline.ps.internal.wire.ServerInfo;
+import dev.paceline.ps.internal.wire.ShardMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.SortedMap;
+import java.util.TreeMap;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import java.util.function.Function;
-import java.util.List;
-import dev.paceline.ps.internal.wire.Receipt;
-import dev.paceline.ps.internal.wire.ServerInfo;
-import java.util.Set;
-import dev.paceline.ps.internal.wire.ShardMap;
-import java.util.SortedMap;
-import java.util.TreeMap;
-import java.util.LinkedHashSet;
 
 /** Calls shards by the latest map that it has heard of, and again whenever a call may be lost. */
 final class SimClient {
@@ -61,7 +61,8 @@ final class SimClient {
               failed.run();
             }
           };
-      Call<T> call = new Call<>(new SimServer.Request<>(epoch, shard, kind, action), collect, failOnce);
+      Call<T> call =
+          new Call<>(new SimServer.Request<>(epoch, shard, kind, action), collect, failOnce);
       open.add(call);
       call.send();
     }

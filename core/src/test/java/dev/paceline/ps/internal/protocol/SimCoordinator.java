@@ -1,31 +1,34 @@
 package dev.paceline.ps.internal.protocol;
 
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.google.protobuf.ByteString;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.PacelineException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.ps.internal.protocol.Succession.Witness;
 import dev.paceline.ps.internal.wire.Advance;
 import dev.paceline.ps.internal.wire.Answer;
+import dev.paceline.ps.internal.wire.ShardMap;
+import dev.paceline.ps.internal.wire.StepRange;
+import dev.paceline.remote.internal.Payload;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
-import com.google.protobuf.ByteString;
-import dev.paceline.error.CancelledException;
-import java.util.function.Consumer;
-import java.util.function.Function;
 import java.util.HashMap;
-import java.util.stream.IntStream;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import dev.paceline.error.PacelineException;
-import dev.paceline.remote.internal.Payload;
 import java.util.Queue;
-import dev.paceline.ps.internal.wire.ShardMap;
 import java.util.SortedMap;
-import dev.paceline.ps.internal.wire.StepRange;
-import dev.paceline.cluster.TaskId;
 import java.util.TreeMap;
-import dev.paceline.error.UnavailableException;
-import static org.assertj.core.api.Assertions.assertThat;
-import dev.paceline.ps.internal.protocol.Succession.Witness;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.stream.IntStream;
 
-/** A coordinator of real {@link Succession}, {@link Mapper}, {@link Scheduler} and {@link Verdict}. */
+/**
+ * A coordinator of real {@link Succession}, {@link Mapper}, {@link Scheduler} and {@link Verdict}.
+ */
 final class SimCoordinator extends SimProcess implements Scheduler.Actions {
   static final Payload NOTHING = Payload.of(ByteString.EMPTY);
 
@@ -67,7 +70,8 @@ final class SimCoordinator extends SimProcess implements Scheduler.Actions {
         && Maps.copies(inForce) == world.copies
         && members.size() == world.serverCount
         && members.values().stream()
-            .allMatch(each -> each.isRunning() && each.post.epoch() == epoch && !each.hasBrokenFeed());
+            .allMatch(
+                each -> each.isRunning() && each.post.epoch() == epoch && !each.hasBrokenFeed());
   }
 
   SimClient anyClient() {
@@ -163,7 +167,9 @@ final class SimCoordinator extends SimProcess implements Scheduler.Actions {
         answers -> {
           Optional<Answer> witness = witness(answers);
           change(
-              witness.isPresent() ? state -> state.apply(attempt) : state -> state.ledger.drop(attempt),
+              witness.isPresent()
+                  ? state -> state.apply(attempt)
+                  : state -> state.ledger.drop(attempt),
               () -> then.accept(witness));
         },
         this::kill);
@@ -194,7 +200,8 @@ final class SimCoordinator extends SimProcess implements Scheduler.Actions {
   private void muster() {
     members.clear();
     world.answeringServers().forEach(server -> members.put(server.index, server));
-    if (!suffices(succession(members.values().stream().map(each -> each.post.recorded()).toList()))) {
+    if (!suffices(
+        succession(members.values().stream().map(each -> each.post.recorded()).toList()))) {
       post(this::muster);
       return;
     }
@@ -214,13 +221,15 @@ final class SimCoordinator extends SimProcess implements Scheduler.Actions {
   }
 
   private boolean suffices(Succession found) {
-    return found.isDecided() || (world.has(Flaw.TAKE_OVER_FROM_AN_UNCERTAIN_MAP) && found.resumes());
+    return found.isDecided()
+        || (world.has(Flaw.TAKE_OVER_FROM_AN_UNCERTAIN_MAP) && found.resumes());
   }
 
   private Succession succession(List<ShardMap> recorded) {
     Map<Integer, Witness> witnesses = new HashMap<>();
     members.forEach(
-        (index, server) -> witnesses.put(index, new Witness(server.info, recorded.get(witnesses.size()))));
+        (index, server) ->
+            witnesses.put(index, new Witness(server.info, recorded.get(witnesses.size()))));
     return new Succession(world.serverCount, witnesses);
   }
 
@@ -250,7 +259,9 @@ final class SimCoordinator extends SimProcess implements Scheduler.Actions {
 
   /** A server that answers with nothing has a newer coordinator, which ends this one. */
   private <T> void askMembers(
-      Function<SimServer, Optional<T>> question, Consumer<List<T>> then, Consumer<SimServer> onDead) {
+      Function<SimServer, Optional<T>> question,
+      Consumer<List<T>> then,
+      Consumer<SimServer> onDead) {
     int asked = ++exchange;
     Consumer<Runnable> arrive =
         reaction ->
@@ -304,7 +315,10 @@ final class SimCoordinator extends SimProcess implements Scheduler.Actions {
           holdings.forEach(each -> applied.addAll(each.applied()));
           Queue<Long> staged = new ArrayDeque<>();
           if (!world.has(Flaw.TAKE_OVER_WITHOUT_RESOLVING)) {
-            holdings.stream().flatMap(each -> each.staged().stream()).distinct().forEach(staged::add);
+            holdings.stream()
+                .flatMap(each -> each.staged().stream())
+                .distinct()
+                .forEach(staged::add);
           }
           resume(staged, applied);
         },
@@ -322,7 +336,10 @@ final class SimCoordinator extends SimProcess implements Scheduler.Actions {
       return;
     }
     Advance first =
-        Advance.newBuilder().setMark(Attempt.firstOf(epoch)).addAllApplied(applied.ranges()).build();
+        Advance.newBuilder()
+            .setMark(Attempt.firstOf(epoch))
+            .addAllApplied(applied.ranges())
+            .build();
     change(
         state -> state.ledger.advance(first),
         () -> {

@@ -1,24 +1,25 @@
 package dev.paceline.ps.internal.protocol;
 
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.paceline.ps.internal.wire.FeedReport;
+import dev.paceline.ps.internal.wire.Holders;
+import dev.paceline.ps.internal.wire.ServerInfo;
+import dev.paceline.ps.internal.wire.ShardMap;
+import dev.paceline.remote.internal.Payload;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.function.Consumer;
-import dev.paceline.ps.internal.wire.FeedReport;
-import java.util.function.Function;
-import dev.paceline.ps.internal.wire.Holders;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
-import dev.paceline.remote.internal.Payload;
 import java.util.Queue;
-import dev.paceline.ps.internal.wire.ServerInfo;
-import dev.paceline.ps.internal.wire.ShardMap;
-import java.util.stream.Stream;
-import java.util.TreeMap;
-import static org.assertj.core.api.Assertions.assertThat;
-import java.util.LinkedHashSet;
 import java.util.SequencedSet;
+import java.util.TreeMap;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.stream.Stream;
 
 /** A parameter server of real {@link Post}, {@link Ledger}s and {@link Receipts}. */
 final class SimServer extends SimProcess implements Post.Actions {
@@ -175,7 +176,8 @@ final class SimServer extends SimProcess implements Post.Actions {
     State image = new State();
     image.ledger.advance(original.ledger.settled());
     original.ledger.known().stream()
-        .filter(known -> known.writes() == null || !world.has(Flaw.LEAVE_STAGED_STEPS_OUT_OF_THE_IMAGE))
+        .filter(
+            known -> known.writes() == null || !world.has(Flaw.LEAVE_STAGED_STEPS_OUT_OF_THE_IMAGE))
         .forEach(image.ledger::learn);
     original.receipts.all().forEach(image.receipts::add);
     image.history.addAll(original.history);

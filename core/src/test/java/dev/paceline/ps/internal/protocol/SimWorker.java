@@ -1,13 +1,13 @@
 package dev.paceline.ps.internal.protocol;
 
-import java.util.ArrayDeque;
-import java.util.function.Consumer;
-import java.util.Deque;
-import java.util.List;
-import java.util.function.Predicate;
+import dev.paceline.error.UnavailableException;
 import dev.paceline.ps.internal.wire.ShardMap;
 import dev.paceline.ps.internal.wire.Stage;
-import dev.paceline.error.UnavailableException;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.function.Predicate;
 
 /** One session on a worker. One that was declared dead may go on committing. */
 final class SimWorker extends SimProcess {
