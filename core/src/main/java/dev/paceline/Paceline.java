@@ -26,13 +26,18 @@ public final class Paceline {
    * worker.
    *
    * <p>If the cluster has parameter servers, this returns on the chief alone. Every other task
-   * serves here until the job ends, and then exits the JVM with 0.
+   * serves here until the job ends, and then exits the JVM with 0. So does a chief that {@linkplain
+   * ParameterServerStrategy.Builder#connectOrStandBy stands by}, unless it has to take over.
    *
    * <p>In either kind of cluster it also returns on an evaluator task, where {@link
    * dev.paceline.train.Trainer#fit} validates the checkpoints that the others save.
    */
   public static Strategy strategy() {
-    ClusterResolver resolver = TfConfig.fromEnvironment();
+    return strategy(TfConfig.fromEnvironment());
+  }
+
+  /** Does the same for the cluster that this resolver gives. */
+  public static Strategy strategy(ClusterResolver resolver) {
     if (resolver.task().filter(task -> task.job().equals(TaskId.EVALUATOR)).isPresent()) {
       LOG.info("Evaluating the checkpoints that the other tasks save");
       return MultiWorkerMirroredStrategy.connect(resolver);
@@ -81,11 +86,17 @@ public final class Paceline {
       // With no chief in the cluster, worker 0 coordinates as well as computes.
       Thread.ofPlatform().daemon().name("paceline-server").start(() -> serveOneJob(server));
     }
+    Optional<ParameterServerStrategy> strategy =
+        ParameterServerStrategy.builder(resolver).connectOrStandBy();
+    if (strategy.isEmpty()) {
+      LOG.warn("The rendezvous says that a chief has finished this job, so this one does nothing");
+      System.exit(0);
+    }
     LOG.info(
         "Coordinating {} workers and {} parameter servers",
         cluster.tasks(TaskId.WORKER).size(),
         cluster.tasks(TaskId.PS).size());
-    return ParameterServerStrategy.connect(resolver);
+    return strategy.orElseThrow();
   }
 
   private static TaskServer.Builder takingNotices(TaskServer.Builder server) {

@@ -25,6 +25,7 @@ import picocli.CommandLine.TypeConversionException;
     synopsisSubcommandLabel = "COMMAND",
     subcommands = {
       DemoCommand.class,
+      ChaosCommand.class,
       LaunchCommand.class,
       TrainCommand.class,
       ServerCommand.class,

@@ -11,8 +11,12 @@ import dev.paceline.monitor.internal.JobMonitor;
 import dev.paceline.monitor.internal.Recorder;
 import dev.paceline.ps.internal.coordinator.Coordinator;
 import dev.paceline.ps.internal.coordinator.Settings;
+import dev.paceline.ps.internal.coordinator.Standby;
 import dev.paceline.ps.internal.worker.ClosureRun;
 import dev.paceline.remote.Session;
+import dev.paceline.rendezvous.Rendezvous;
+import dev.paceline.rendezvous.internal.Candidacy;
+import dev.paceline.rendezvous.internal.Discovery;
 import dev.paceline.strategy.Aggregation;
 import dev.paceline.strategy.EmbeddingTable;
 import dev.paceline.strategy.InputContext;
@@ -70,12 +74,19 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   private final transient @Nullable Coordinator engine;
   private final transient @Nullable ClusterCoordinator coordinator;
 
+  /** Null too where there can be no standby. */
+  private final transient @Nullable Candidacy candidacy;
+
+  private transient volatile boolean isUnfinished;
+
   private ParameterServerStrategy(
       int replicasPerWorker,
       Partitioner partitioner,
       @Nullable Endpoint chiefEndpoint,
       @Nullable JobMonitor monitor,
-      @Nullable Coordinator engine) {
+      @Nullable Coordinator engine,
+      @Nullable Candidacy candidacy) {
+    this.candidacy = candidacy;
     this.replicas = new Replicas(replicasPerWorker, Workers.ALONE);
     this.partitioner = partitioner;
     this.chiefEndpoint = chiefEndpoint;
@@ -212,15 +223,28 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   }
 
   /**
+   * While this is set, closing leaves the job to a {@linkplain Builder#connectOrStandBy standby} or
+   * to a later chief. A {@code Trainer} sets it for the length of a fit, so one that throws is not
+   * taken for the end of the job.
+   */
+  public void markUnfinished(boolean unfinished) {
+    isUnfinished = unfinished;
+  }
+
+  /**
    * Ends the job. Closures that have not ended are cancelled, the servers free the variables, and
    * tasks that were started for this job exit with 0.
    */
   @Override
   public void close() {
-    onCoordinator(engine, "close the strategy").close();
-    onCoordinator(monitor, "close the strategy").close();
-    if (chiefEndpoint != null) {
-      chiefEndpoint.close();
+    Coordinator own = onCoordinator(engine, "close the strategy");
+    try (chiefEndpoint;
+        monitor) {
+      if (candidacy == null) {
+        own.close();
+      } else if (!own.isClosed()) {
+        Standby.retire(candidacy, own, !isUnfinished);
+      }
     }
   }
 
@@ -237,7 +261,8 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
   private record Shipped(int replicasPerWorker) implements Serializable {
     private Object readResolve() {
-      return new ParameterServerStrategy(replicasPerWorker, Partitioner.fixed(1), null, null, null);
+      return new ParameterServerStrategy(
+          replicasPerWorker, Partitioner.fixed(1), null, null, null, null);
     }
   }
 
@@ -333,56 +358,93 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
       return this;
     }
 
+    /** Takes the servers at once, whoever has them. */
     public ParameterServerStrategy connect() {
-      ClusterSpec cluster = resolver.cluster();
-      if (cluster.tasks(TaskId.PS).isEmpty()) {
+      return connect(settings(), null);
+    }
+
+    /**
+     * Waits until no other process is the job's chief, and then connects. A chief is replaced once
+     * it has been silent for {@link #heartbeatTimeout}. The processes agree through a {@linkplain
+     * Rendezvous#find rendezvous} outside them; if none is named, this connects at once.
+     *
+     * @return nothing if another process has finished the job
+     */
+    public Optional<ParameterServerStrategy> connectOrStandBy() {
+      Settings settings = settings();
+      if (!Discovery.isNamed(resolver, System.getenv())) {
+        return Optional.of(connect(settings, null));
+      }
+      Rendezvous rendezvous = Discovery.find(resolver, System.getenv(), credentials, taskTimeout);
+      Candidacy candidacy = new Candidacy(rendezvous, heartbeatTimeout, taskTimeout);
+      return Standby.await(
+          candidacy, resolver.cluster(), settings, () -> connect(settings, candidacy));
+    }
+
+    private Settings settings() {
+      int servers = resolver.cluster().tasks(TaskId.PS).size();
+      if (servers == 0) {
         throw new InvalidArgumentException(
             "parameter-server training needs a 'ps' job in the cluster");
       }
       int copies = this.copies == null ? copiesInEnvironment() : this.copies;
-      if (cluster.tasks(TaskId.PS).size() < copies) {
+      if (servers < copies) {
         throw new InvalidArgumentException("two copies need two parameter servers, not one");
       }
-      TaskId self = resolver.task().orElse(TaskId.chief());
-      Recorder recorder = new Recorder("parameter servers", self, true);
-      Settings settings =
-          new Settings(
-              recorder,
-              credentials,
-              heartbeatTimeout,
-              cancelTimeout,
-              taskTimeout,
-              queueCapacity,
-              maxTries,
-              copies,
-              startDelayPerWorker,
-              maxStartDelay);
-      // A chief holds its own address, which answers health checks and keeps a second chief out.
-      Endpoint endpoint =
-          resolver
-              .task()
-              .filter(TaskId.chief()::equals)
-              .map(
-                  chief ->
-                      Endpoint.start(
-                          Incarnation.start(chief),
-                          cluster.address(chief),
-                          cluster,
-                          credentials,
-                          List.of()))
-              .orElse(null);
+      return new Settings(
+          new Recorder("parameter servers", self(), true),
+          credentials,
+          heartbeatTimeout,
+          cancelTimeout,
+          taskTimeout,
+          queueCapacity,
+          maxTries,
+          copies,
+          startDelayPerWorker,
+          maxStartDelay);
+    }
+
+    private TaskId self() {
+      return resolver.task().orElse(TaskId.chief());
+    }
+
+    /** A chief holds its own address, which answers health checks and keeps a second chief out. */
+    private @Nullable Endpoint listen(ClusterSpec cluster, boolean hasStandbys) {
+      if (resolver.task().filter(TaskId.chief()::equals).isEmpty()) {
+        return null;
+      }
+      try {
+        return Endpoint.start(
+            Incarnation.start(self()), cluster.address(self()), cluster, credentials, List.of());
+      } catch (FailedPreconditionException e) {
+        if (!hasStandbys) {
+          throw e;
+        }
+        LOG.info("Going on without the chief's address, which is another's: {}", e.getMessage());
+        return null;
+      }
+    }
+
+    private ParameterServerStrategy connect(Settings settings, @Nullable Candidacy candidacy) {
+      ClusterSpec cluster = resolver.cluster();
+      Endpoint endpoint = listen(cluster, candidacy != null);
       JobMonitor monitor = null;
       try {
-        monitor = new JobMonitor(recorder, cluster, credentials, System.getenv());
+        monitor = new JobMonitor(settings.recorder(), cluster, credentials, System.getenv());
         // One that does not listen reports through two servers, so that one may be down.
-        (endpoint != null ? List.of(self) : cluster.tasks(TaskId.PS))
+        (endpoint != null ? List.of(self()) : cluster.tasks(TaskId.PS))
             .stream().limit(2).map(cluster::address).forEach(monitor::reportThrough);
         return new ParameterServerStrategy(
             replicasPerWorker,
             partitioner,
             endpoint,
             monitor,
-            new Coordinator(cluster, resolver.task(), settings));
+            new Coordinator(
+                cluster,
+                resolver.task(),
+                settings,
+                candidacy == null ? () -> {} : candidacy::confirm),
+            candidacy);
       } catch (RuntimeException e) {
         if (monitor != null) {
           monitor.close();

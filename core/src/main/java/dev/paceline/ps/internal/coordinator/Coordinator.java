@@ -43,7 +43,9 @@ public final class Coordinator implements AutoCloseable {
   /** Whether the servers have lost state that no restore has made good yet. */
   private boolean lacksState;
 
-  public Coordinator(ClusterSpec cluster, Optional<TaskId> self, Settings settings) {
+  /** {@code beforeClaim} throws if this process may no longer take the servers. */
+  public Coordinator(
+      ClusterSpec cluster, Optional<TaskId> self, Settings settings, Runnable beforeClaim) {
     this.settings = settings;
     Consumer<Peer> firstMeeting =
         task -> {
@@ -52,7 +54,7 @@ public final class Coordinator implements AutoCloseable {
           self.ifPresent(
               own -> Directory.requireSame(own, cluster, task.incarnation().task(), its));
         };
-    this.job = Job.takeOver(cluster, settings, firstMeeting);
+    this.job = Job.takeOver(cluster, settings, firstMeeting, beforeClaim);
     this.shipments = new Shipments(job.catalog()::bind);
     this.dispatcher = new Dispatcher(job, settings);
     this.session = openSession(cluster);
@@ -127,8 +129,21 @@ public final class Coordinator implements AutoCloseable {
     dispatcher.streams().forEach(stream -> stream.release(id));
   }
 
+  public boolean isClosed() {
+    return closed.get();
+  }
+
   @Override
   public void close() {
+    close(true);
+  }
+
+  /** Closes, if it has not, but leaves the job on the servers and the workers for a successor. */
+  void leave() {
+    close(false);
+  }
+
+  private void close(boolean endsJob) {
     if (closed.getAndSet(true)) {
       return;
     }
@@ -138,7 +153,10 @@ public final class Coordinator implements AutoCloseable {
     dispatcher.close(settings.cancelTimeout().plus(settings.heartbeatTimeout()));
     interrupted |= Thread.interrupted();
     clerks.stop();
-    roster.close(job.end());
+    if (!endsJob) {
+      job.disconnect(new FailedPreconditionException("the strategy is closed"));
+    }
+    roster.close(endsJob && job.end());
     ticker.stop();
     if (interrupted) {
       Thread.currentThread().interrupt();

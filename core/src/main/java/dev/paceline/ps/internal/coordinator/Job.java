@@ -20,6 +20,7 @@ import java.util.Collection;
 import java.util.List;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.Consumer;
+import java.util.function.ToLongFunction;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -82,8 +83,15 @@ public final class Job {
   }
 
   /** Waits for the servers, and makes this process their only coordinator. */
-  public static Job takeOver(ClusterSpec cluster, Settings settings, Consumer<Peer> firstMeeting) {
-    return hold(cluster, settings, Muster.claim(cluster, settings, firstMeeting, Job::beat), null);
+  public static Job takeOver(
+      ClusterSpec cluster, Settings settings, Consumer<Peer> firstMeeting, Runnable beforeClaim) {
+    ToLongFunction<Collection<Member>> epoch =
+        members -> {
+          // After the servers have told their epochs, so a later successor's is at least as high.
+          beforeClaim.run();
+          return beat(members);
+        };
+    return hold(cluster, settings, Muster.claim(cluster, settings, firstMeeting, epoch), null);
   }
 
   /**

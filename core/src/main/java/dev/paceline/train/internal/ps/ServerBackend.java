@@ -105,6 +105,7 @@ public final class ServerBackend implements Backend {
 
   @Override
   public FitRecord fit(FitPlan plan, FitRecord from, Saver saver) {
+    strategy.markUnfinished(true);
     List<FitRecord> history = history().orElseThrow();
     StoredFit stored = stored(plan.ordinal());
     if (plan.ordinal() == history.size()) {
@@ -117,7 +118,9 @@ public final class ServerBackend implements Backend {
             history.subList(0, plan.ordinal()), stored, model, model.variables(kept), best(kept));
     try (ServerFit fit = new ServerFit(strategy, state, plan, from, saver)) {
       running = fit;
-      return fit.run();
+      FitRecord result = fit.run();
+      strategy.markUnfinished(false);
+      return result;
     } finally {
       running = null;
     }

@@ -1,0 +1,51 @@
+package dev.paceline.cli.chaos;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.util.Optional;
+
+/** A line that the workload prints for the command. */
+sealed interface News {
+  String MARK = "chaos";
+
+  /** A worker is computing the step with this index. */
+  record Working(long step) implements News {}
+
+  /**
+   * The chief's callback has heard that this many steps are applied.
+   *
+   * @param isWhole whether every shard has its two copies, where there are shards
+   */
+  record Acknowledged(long steps, double loss, boolean isWhole) implements News {}
+
+  /** The fit has ended, and the weights are exported. */
+  record Finished(long steps, long examples) implements News {}
+
+  default void print() {
+    String words =
+        switch (this) {
+          case Working(long step) -> "working " + step;
+          case Acknowledged(long steps, double loss, boolean isWhole) ->
+              "acknowledged " + steps + " " + loss + " " + isWhole;
+          case Finished(long steps, long examples) -> "finished " + steps + " " + examples;
+        };
+    // In one write, so that a kill cannot leave half of a line.
+    System.out.writeBytes((MARK + " " + words + "\n").getBytes(UTF_8));
+  }
+
+  static Optional<News> parse(String line) {
+    String[] words = line.split(" ", -1);
+    if (words.length < 3 || !words[0].equals(MARK)) {
+      return Optional.empty();
+    }
+    long number = Long.parseLong(words[2]);
+    return Optional.of(
+        switch (words[1]) {
+          case "working" -> new Working(number);
+          case "acknowledged" ->
+              new Acknowledged(
+                  number, Double.parseDouble(words[3]), Boolean.parseBoolean(words[4]));
+          default -> new Finished(number, Long.parseLong(words[3]));
+        });
+  }
+}

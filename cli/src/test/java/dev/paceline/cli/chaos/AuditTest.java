@@ -1,0 +1,71 @@
+package dev.paceline.cli.chaos;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.data.Batch;
+import dev.paceline.data.Dataset;
+import dev.paceline.optim.Optimizer;
+import dev.paceline.strategy.Strategy;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.train.FitResult;
+import dev.paceline.train.Trainer;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+class AuditTest {
+  private static final int STEPS = 50;
+
+  private final Audit audit = new Audit();
+
+  @ParameterizedTest
+  @CsvSource({"NONE,[]", "LOSE,[LOST]", "DOUBLE,[DOUBLED]", "PART,[PARTIAL]"})
+  void findsEachWayOfSpoilingAStep(Sabotage sabotage, String found) {
+    check(sabotage, Dataset.range(STEPS * Census.BATCH));
+
+    assertThat(audit.violations().keySet()).hasToString(found);
+  }
+
+  @Test
+  void aDoubledStepDoesNotHideALostOneThatSharesItsCells() {
+    // Step 32 becomes another run of step 0.
+    long[] examples =
+        LongStream.range(0, STEPS * Census.BATCH)
+            .map(id -> id / Census.BATCH == 32 ? id - Census.CELLS : id)
+            .toArray();
+
+    check(Sabotage.NONE, Dataset.of(Batch.of(Dataset.VALUE, Tensor.of(examples))));
+
+    assertThat(audit.violations()).containsOnlyKeys(Violation.LOST, Violation.DOUBLED);
+  }
+
+  @Test
+  void moreStepsAcknowledgedThanStoredAreLost() {
+    audit.acknowledge(STEPS + 1, 0);
+
+    check(Sabotage.NONE, Dataset.range(STEPS * Census.BATCH));
+
+    assertThat(audit.violations()).containsOnlyKeys(Violation.LOST);
+  }
+
+  @Test
+  void aReportMayRepeatButAnAcknowledgedStepMayNotRunAgain() {
+    audit.acknowledge(7, 0.5);
+    audit.acknowledge(7, 0.5);
+    assertThat(audit.violations()).isEmpty();
+
+    audit.acknowledge(7, 0.25);
+
+    assertThat(audit.violations()).containsOnlyKeys(Violation.LOST);
+  }
+
+  private void check(Sabotage sabotage, Dataset examples) {
+    try (Strategy strategy = MultiWorkerMirroredStrategy.local()) {
+      Trainer trainer = Trainer.of(new Census(sabotage), strategy).optimizer(Optimizer.sgd(1));
+      FitResult fit = trainer.fit(examples.batch(Census.BATCH), 1);
+      audit.check(new News.Finished(fit.steps(), fit.examples()), trainer.weights().all());
+    }
+  }
+}

@@ -1,0 +1,45 @@
+package dev.paceline.rendezvous.internal;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import dev.paceline.error.DataLossException;
+import dev.paceline.rendezvous.Snapshot;
+import java.util.Optional;
+import java.util.Set;
+
+/**
+ * Who is a job's chief, and how far the job is. It changes only by compare-and-set.
+ *
+ * @param holder the name of a process
+ */
+record Term(Stage stage, String holder) {
+  /** What a job begins with. Its holder is never alive. */
+  static final Term VACANT = new Term(Stage.RUNNING, "nobody");
+
+  enum Stage {
+    RUNNING,
+    /** The program has finished, and the other tasks are being told. */
+    CLOSING,
+    CLOSED
+  }
+
+  /** The term that this process should try to write, given those whose leases live. */
+  Optional<Term> successor(String self, Set<String> alive) {
+    boolean mayTakeOver = stage != Stage.CLOSED && alive.contains(self) && !alive.contains(holder);
+    return mayTakeOver ? Optional.of(new Term(stage, self)) : Optional.empty();
+  }
+
+  byte[] encode() {
+    return (stage + " " + holder).getBytes(UTF_8);
+  }
+
+  static Term decode(Snapshot.Entry entry) {
+    String text = new String(entry.value(), UTF_8);
+    for (Stage stage : Stage.values()) {
+      if (text.startsWith(stage + " ")) {
+        return new Term(stage, text.substring(stage.name().length() + 1));
+      }
+    }
+    throw new DataLossException("the rendezvous key " + entry.key() + " is damaged");
+  }
+}
