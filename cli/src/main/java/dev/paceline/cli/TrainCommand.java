@@ -49,8 +49,6 @@ final class TrainCommand implements Callable<Integer> {
     List<String> words = Objects.requireNonNull(spec).commandLine().getParseResult().originalArgs();
     Program program =
         new Program(Task.class.getName(), words, Program.ownClassPath(), List.of(), Map.of())
-            // DJL's way of setting a module's tensor makes libtorch print a deprecation warning.
-            .withEnvironment(verbose ? Map.of() : Map.of("TORCH_CPP_LOG_LEVEL", "ERROR"))
             .withJvmOptions(Logging.taskOptions(verbose))
             .withJvmOptions(jvmOptions);
     if (workers == null && parameterServers == 0) {
