@@ -13,11 +13,13 @@ import picocli.CommandLine.Parameters;
       "Copy the folder to every host, and name it in PACELINE_CREDENTIALS."
     })
 final class CredentialsCommand implements Runnable {
+  static final int DEFAULT_DAYS = 365;
+
   @Parameters(paramLabel = "FOLDER", description = "A new or empty folder.")
   Path folder = Path.of("");
 
   @Option(names = "--days", paramLabel = "N", description = "How long they last (default: 365).")
-  int days = 365;
+  int days = DEFAULT_DAYS;
 
   @Override
   public void run() {
