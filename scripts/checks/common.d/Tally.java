@@ -20,7 +20,8 @@ import java.util.stream.IntStream;
 
 /**
  * A model whose weights count how often each example was applied. Its steps are slow until the file
- * that is its argument exists, so that the job outlasts whatever is done to it.
+ * that is its first argument exists, so that the job outlasts whatever is done to it. Two more
+ * may follow: a folder for checkpoints, and a note to print.
  */
 public record Tally(String hurryFile) implements Model {
   private static final int EXAMPLES = 16_384;
@@ -32,6 +33,12 @@ public record Tally(String hurryFile) implements Model {
       Batch ids = Batch.of("id", Tensor.of(IntStream.range(0, EXAMPLES).toArray()));
       // This rate undoes the mean over the batch, so each example adds exactly 1 to its weight.
       Trainer trainer = Trainer.of(new Tally(args[0]), strategy).optimizer(Optimizer.sgd(BATCH));
+      if (args.length > 1) {
+        System.out.println("note: " + args[2]);
+        trainer
+            .checkpoints(Path.of(args[1]))
+            .onResume((resume, _) -> System.out.println("resumed at step " + resume.step()));
+      }
       FitResult fit = trainer.fit(Dataset.of(ids).shuffle(1).batch(BATCH), EPOCHS);
       System.out.printf("%d steps, %d examples%n", fit.steps(), fit.examples());
       if (strategy.isChief()) {

@@ -1,0 +1,53 @@
+# A parameter-server job for Kubeflow's training operator. See docs/kubernetes.md.
+#
+#   paceline credentials creds && kubectl create secret generic shop --from-file=creds
+#   kubectl create -f tfjob.yaml
+#
+# For synchronous training, delete PS and Worker, and rename Chief to Worker with more replicas.
+apiVersion: kubeflow.org/v1
+kind: TFJob
+metadata:
+  name: shop
+spec:
+  tfReplicaSpecs:
+    Chief:
+      replicas: 1
+      # Restarts after a signal or a notice (codes from 128). Any other failure ends the job.
+      restartPolicy: ExitCode
+      template:
+        spec: &pod
+          containers:
+            - &container
+              name: tensorflow # The operator sets TF_CONFIG in no other.
+              image: shop:1
+              command: [paceline, run, /app/train.jar]
+              ports: [{name: tfjob-port, containerPort: 2222}]
+              env:
+                - {name: PACELINE_CREDENTIALS, value: /run/paceline/credentials}
+                - {name: PACELINE_BIND, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+              volumeMounts:
+                - {name: credentials, mountPath: /run/paceline/credentials, readOnly: true}
+                - {name: runs, mountPath: /runs}
+              securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+              # No readiness probe: the operator's Services give names to ready pods alone.
+          volumes:
+            - {name: credentials, secret: {secretName: shop, defaultMode: 0440}}
+            - {name: runs, persistentVolumeClaim: {claimName: runs}}
+          enableServiceLinks: false
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 10001
+            fsGroup: 10001
+            seccompProfile: {type: RuntimeDefault}
+    PS: &servers
+      replicas: 1
+      restartPolicy: ExitCode
+      template:
+        spec:
+          <<: *pod
+          containers:
+            - <<: *container
+              command: [paceline, server, --exit-with-job]
+    Worker:
+      <<: *servers
+      replicas: 2
