@@ -36,12 +36,12 @@ task() {
 }
 export -f task
 
-mkdir -p "$state"
+rm -rf "$state" # From before a requeue, if a node failed.
+mkdir "$state"
 trap 'rm -rf "$state"' EXIT
-rm -f "$state/requeue"
 if [[ -z ${PACELINE_CREDENTIALS:-}${PACELINE_UNENCRYPTED:-} ]]; then
   export PACELINE_CREDENTIALS=$state/credentials
-  [[ -d $PACELINE_CREDENTIALS ]] || paceline credentials "$PACELINE_CREDENTIALS"
+  paceline credentials "$PACELINE_CREDENTIALS"
 fi
 # On many nodes their own name leads to loopback.
 export PACELINE_BIND=${PACELINE_BIND:-0.0.0.0}
