@@ -3,7 +3,8 @@
 #   paceline credentials creds && kubectl create secret generic shop --from-file=creds
 #   kubectl create -f tfjob.yaml
 #
-# For synchronous training, delete PS and Worker, and rename Chief to Worker with more replicas.
+# For synchronous training keep one role, named Worker, that is like Chief here but has more
+# replicas and restartPolicy: OnFailure.
 apiVersion: kubeflow.org/v1
 kind: TFJob
 metadata:

@@ -113,7 +113,8 @@ class Pod:
 
     def is_serving(self, probe):
         url = f"http://{self.address}:{probe['grpc']['port']}/grpc.health.v1.Health/Check"
-        curl = "curl -s --noproxy * --http2-prior-knowledge -H content-type:application/grpc"
+        curl = "curl -s --noproxy * --http2-prior-knowledge -H te:trailers"
+        curl += " -H content-type:application/grpc"
         reply = subprocess.run(
             [*curl.split(), "-m", str(probe["timeoutSeconds"]), "--data-binary", "@-", url],
             input=bytes(5),
