@@ -3,7 +3,6 @@ package dev.paceline;
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
-import dev.paceline.cluster.TfConfig;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.ps.ParameterServerStrategy;
@@ -21,7 +20,7 @@ public final class Paceline {
   private Paceline() {}
 
   /**
-   * Returns the strategy that suits the cluster in {@code TF_CONFIG}: parameter servers if it has
+   * Returns the strategy that suits the cluster {@linkplain ClusterResolver#fromEnvironment() in the environment}: parameter servers if it has
    * any, mirrored if it has only workers, and local if there is none. Mirrored, it returns on every
    * worker.
    *
@@ -33,7 +32,7 @@ public final class Paceline {
    * dev.paceline.train.Trainer#fit} validates the checkpoints that the others save.
    */
   public static Strategy strategy() {
-    return strategy(TfConfig.fromEnvironment());
+    return strategy(ClusterResolver.fromEnvironment());
   }
 
   /** Does the same for the cluster that this resolver gives. */
@@ -50,7 +49,7 @@ public final class Paceline {
 
   private static Strategy mirrored(ClusterResolver resolver) {
     if (resolver.cluster().isEmpty()) {
-      LOG.info("Training in this process alone, as TF_CONFIG names no cluster");
+      LOG.info("Training in this process alone, as the environment names no cluster");
       return MultiWorkerMirroredStrategy.local();
     }
     MultiWorkerMirroredStrategy strategy = MultiWorkerMirroredStrategy.connect(resolver);

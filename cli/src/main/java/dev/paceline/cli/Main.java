@@ -32,6 +32,7 @@ import picocli.CommandLine.TypeConversionException;
       StatusCommand.class,
       CredentialsCommand.class,
       RunCommand.class,
+      KubernetesCommand.class,
       CheckpointCommand.class,
       ClasspathCommand.class,
       BenchCommand.class
