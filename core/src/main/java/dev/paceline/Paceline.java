@@ -20,9 +20,9 @@ public final class Paceline {
   private Paceline() {}
 
   /**
-   * Returns the strategy that suits the cluster {@linkplain ClusterResolver#fromEnvironment() in the environment}: parameter servers if it has
-   * any, mirrored if it has only workers, and local if there is none. Mirrored, it returns on every
-   * worker.
+   * Returns the strategy that suits the cluster {@linkplain ClusterResolver#fromEnvironment() in
+   * the environment}: parameter servers if it has any, mirrored if it has only workers, and local
+   * if there is none. Mirrored, it returns on every worker.
    *
    * <p>If the cluster has parameter servers, this returns on the chief alone. Every other task
    * serves here until the job ends, and then exits the JVM with 0. So does a chief that {@linkplain

@@ -35,7 +35,8 @@ record Manifests(KubernetesCommand options) {
     return Map.of("app.kubernetes.io/name", "paceline", "app.kubernetes.io/instance", name);
   }
 
-  private Map<String, Object> object(String version, String kind, String name, Map<String, ?> body) {
+  private Map<String, Object> object(
+      String version, String kind, String name, Map<String, ?> body) {
     Map<String, Object> object = new HashMap<>(body);
     object.put("apiVersion", version);
     object.put("kind", kind);

@@ -150,7 +150,10 @@ final class PodTemplate {
   private Map<String, Object> apart() {
     Map<String, Object> term =
         Map.of(
-            "topologyKey", "kubernetes.io/hostname", "labelSelector", Map.of("matchLabels", labels));
+            "topologyKey",
+            "kubernetes.io/hostname",
+            "labelSelector",
+            Map.of("matchLabels", labels));
     return Map.of(
         "preferredDuringSchedulingIgnoredDuringExecution",
         List.of(Map.of("weight", 100, "podAffinityTerm", term)));

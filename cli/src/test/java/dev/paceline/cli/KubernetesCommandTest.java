@@ -42,7 +42,10 @@ class KubernetesCommandTest {
   }
 
   private static List<JsonNode> ofKind(JsonNode list, String kind) {
-    return list.path("items").valueStream().filter(o -> o.path("kind").asText().equals(kind)).toList();
+    return list.path("items")
+        .valueStream()
+        .filter(o -> o.path("kind").asText().equals(kind))
+        .toList();
   }
 
   private static JsonNode job(JsonNode list, String role) {
@@ -72,13 +75,19 @@ class KubernetesCommandTest {
         ClusterResolver pod = ClusterResolver.fromEnvironment(variables);
         clusters.add(pod.cluster());
         String host =
-            job.at("/metadata/name").asText() + "-" + index + "." + job.at(POD + "/subdomain").asText();
+            job.at("/metadata/name").asText()
+                + "-"
+                + index
+                + "."
+                + job.at(POD + "/subdomain").asText();
         assertThat(pod.task().filter(pod.cluster()::contains).map(pod.cluster()::address).stream())
             .allMatch(new Address(host, Manifests.PORT)::equals);
       }
     }
 
-    assertThat(clusters).singleElement().satisfies(one -> assertThat(one.tasks()).hasSize(listening));
+    assertThat(clusters)
+        .singleElement()
+        .satisfies(one -> assertThat(one.tasks()).hasSize(listening));
     JsonNode service = ofKind(list, "Service").getFirst();
     assertThat(service.at("/metadata/name")).isEqualTo(job(list, "worker").at(POD + "/subdomain"));
     assertThat(service.at("/spec/clusterIP").asText()).isEqualTo("None");
@@ -153,7 +162,8 @@ class KubernetesCommandTest {
         .toIterable()
         .containsExactly("ca.crt", "secret", "tls.crt", "tls.key");
     assertThat(secret.at("/data/tls.key").binaryValue()).asString().contains("PRIVATE KEY");
-    assertThat(list.findValuesAsText("secretName")).containsOnly(secret.at("/metadata/name").asText());
+    assertThat(list.findValuesAsText("secretName"))
+        .containsOnly(secret.at("/metadata/name").asText());
     assertThat(ofKind(shop("--ps 0"), "Secret")).isEmpty();
   }
 
