@@ -22,6 +22,7 @@
     <module>core</module>
     <module>djl</module>
     <module>etcd</module>
+    <module>spark</module>
     <module>examples</module>
     <module>bench</module>
     <module>cli</module>

@@ -13,6 +13,7 @@ import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.launch.internal.Exit;
+import dev.paceline.launch.internal.Mailbox;
 import dev.paceline.launch.internal.Ports;
 import dev.paceline.launch.internal.Program;
 import dev.paceline.launch.internal.Signal;

@@ -9,6 +9,7 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.launch.internal.Mailbox;
 import dev.paceline.remote.internal.Codec;
 import dev.paceline.remote.internal.Payload;
 import dev.paceline.rendezvous.Rendezvous;

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.TfConfig;
+import dev.paceline.launch.internal.Mailbox;
 import java.nio.file.Path;
 
 /** A process of a {@link MultiProcessRunner}: {@code TaskMain MAILBOX FUNCTION SHARED_STATE}. */
@@ -17,11 +18,8 @@ final class TaskMain {
       ClusterResolver resolver = TfConfig.fromEnvironment();
       SharedState shared = new SharedState(Address.parse(args[2]), () -> resolver);
       TaskFunction<?> function = (TaskFunction<?>) requireNonNull(mailbox.get(args[1]));
-      Object value = function.run(new TaskContext(resolver, shared));
-      Thread.interrupted(); // A pending interrupt would cancel the write.
-      mailbox.leaveValue(value);
+      mailbox.leaveValue(function.run(new TaskContext(resolver, shared)));
     } catch (Throwable failure) {
-      Thread.interrupted();
       failure.printStackTrace();
       mailbox.leaveFailure(failure);
       System.exit(1);

@@ -24,7 +24,7 @@ import java.util.zip.CRC32;
 import org.jspecify.annotations.Nullable;
 
 /** Finds and identifies the jars of a class loader. */
-final class Jars {
+public final class Jars {
   private static final int STAMPED_BYTES = 64 << 10;
   private static final Pattern NATIVE_LIBRARY =
       Pattern.compile(".*\\.(so(\\.\\d+)*|dll|dylib|jnilib)(\\.gz)?");
@@ -35,7 +35,7 @@ final class Jars {
    * The jar files that a loader and its parents read. Asking for manifests finds those of any kind
    * of loader, and those that a {@code Class-Path} names; the listed paths add jars that have none.
    */
-  static Set<Path> of(ClassLoader loader) throws IOException {
+  public static Set<Path> of(ClassLoader loader) throws IOException {
     Set<Path> files = new LinkedHashSet<>();
     for (URL manifest : Collections.list(loader.getResources(JarFile.MANIFEST_NAME))) {
       add(files, holding(manifest));

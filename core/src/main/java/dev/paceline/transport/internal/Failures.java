@@ -29,8 +29,11 @@ public final class Failures {
   private static final int MAX_FRAMES = 64;
   private static final int MAX_MESSAGE_CHARS = 8192;
   private static final int MAX_TRAILER_CHARS = 1024;
-  private static final Metadata.Key<Failure> TRAILER =
-      ProtoUtils.keyForProto(Failure.getDefaultInstance());
+
+  /** Loaded late, so that the rest works beside the older protobuf of a host such as Spark. */
+  private static final class Trailer {
+    static final Metadata.Key<Failure> KEY = ProtoUtils.keyForProto(Failure.getDefaultInstance());
+  }
 
   private Failures() {}
 
@@ -88,7 +91,7 @@ public final class Failures {
   public static StatusRuntimeException toStatus(PacelineException error) {
     Failure failure = summary(error, MAX_TRAILER_CHARS).build();
     Metadata trailers = new Metadata();
-    trailers.put(TRAILER, failure);
+    trailers.put(Trailer.KEY, failure);
     Status.Code code =
         switch (error.code()) {
           case NON_FINITE, FUNCTION_FAILED, INPUT_FAILED -> Status.Code.UNKNOWN;
@@ -100,7 +103,7 @@ public final class Failures {
   /** Reads the error of a call to this peer. A broken connection is that peer's fault. */
   public static PacelineException fromStatus(Throwable thrown, TaskId peer) {
     Metadata trailers = Status.trailersFromThrowable(thrown);
-    Failure sent = trailers == null ? null : trailers.get(TRAILER);
+    Failure sent = trailers == null ? null : trailers.get(Trailer.KEY);
     if (sent != null) {
       return decode(sent);
     }

@@ -41,6 +41,9 @@ public final class TlsFolder {
   static final String CERTIFICATE = "tls.crt";
   static final String KEY = "tls.key";
 
+  /** The names of all its files. */
+  public static final List<String> FILES = List.of(AUTHORITY, CERTIFICATE, KEY, SECRET);
+
   private static final int MAX_FILE_BYTES = 1 << 20;
   private static final int DNS_NAME = 2;
   private static final Pattern PKCS8 =

@@ -1,4 +1,4 @@
-package dev.paceline.launch;
+package dev.paceline.launch.internal;
 
 import static java.util.Objects.requireNonNullElse;
 
@@ -7,8 +7,6 @@ import dev.paceline.error.FunctionFailedException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.ResourceExhaustedException;
 import dev.paceline.error.UnavailableException;
-import dev.paceline.launch.internal.ChildMain;
-import dev.paceline.launch.internal.Exit;
 import dev.paceline.remote.internal.Codec;
 import dev.paceline.remote.internal.Payload;
 import dev.paceline.storage.Storage;
@@ -26,35 +24,41 @@ import org.jspecify.annotations.Nullable;
 import org.slf4j.LoggerFactory;
 
 /**
- * A folder, open to its owner alone, through which a runner's functions reach its processes and
- * their outcomes come back. Files hold values of any size, and outlive the process that wrote them.
+ * A folder, open to its owner alone, through which functions reach child processes and their
+ * outcomes come back. Files hold values of any size, and outlive the process that wrote them.
  */
-record Mailbox(Path folder) {
+public record Mailbox(Path folder) {
   private static final int CHUNK_BYTES = 1 << 20;
   private static final String VALUE = "value-";
   private static final String FAILURE = "failure-";
 
-  static Mailbox create() {
+  public static Mailbox create() {
+    return createIn(Path.of(System.getProperty("java.io.tmpdir")));
+  }
+
+  public static Mailbox createIn(Path parent) {
     try {
-      return new Mailbox(Files.createTempDirectory("paceline-runner-"));
+      return new Mailbox(Files.createTempDirectory(parent, "paceline-runner-"));
     } catch (IOException e) {
       throw new ResourceExhaustedException("cannot create a temporary folder: " + e, e);
     }
   }
 
   /** The loader that finds the classes of shipped values. */
-  static ClassLoader loader() {
+  public static ClassLoader loader() {
     return requireNonNullElse(
         Thread.currentThread().getContextClassLoader(), ClassLoader.getSystemClassLoader());
   }
 
   /** In a task: leaves what its function returned. */
-  void leaveValue(@Nullable Object value) {
+  public void leaveValue(@Nullable Object value) {
+    Thread.interrupted(); // A pending interrupt would cancel the write.
     put(VALUE + ProcessHandle.current().pid(), value);
   }
 
   /** In a task: leaves what its function threw or, if that cannot travel, a description of it. */
-  void leaveFailure(Throwable failure) {
+  public void leaveFailure(Throwable failure) {
+    Thread.interrupted();
     String name = FAILURE + ProcessHandle.current().pid();
     try {
       put(name, failure);
@@ -68,20 +72,20 @@ record Mailbox(Path folder) {
     }
   }
 
-  boolean hasValue(Exit exit) {
+  public boolean hasValue(Exit exit) {
     return Files.exists(folder.resolve(VALUE + exit.pid()));
   }
 
-  boolean hasFailure(Exit exit) {
+  public boolean hasFailure(Exit exit) {
     return Files.exists(folder.resolve(FAILURE + exit.pid()));
   }
 
-  @Nullable Object value(Exit exit) {
+  public @Nullable Object value(Exit exit) {
     return get(VALUE + exit.pid());
   }
 
   /** Why a process left no value. */
-  PacelineException failure(Exit exit) {
+  public PacelineException failure(Exit exit) {
     TaskId task = exit.task();
     if (!hasFailure(exit) || !(get(FAILURE + exit.pid()) instanceof Throwable thrown)) {
       return new UnavailableException(exit.describe(), task, null);
@@ -92,7 +96,7 @@ record Mailbox(Path folder) {
         : new FunctionFailedException(message, task, thrown);
   }
 
-  void put(String name, @Nullable Object value) {
+  public void put(String name, @Nullable Object value) {
     Payload payload = Codec.encode(value);
     URI file = folder.resolve(name).toUri();
     Storage.of(file)
@@ -105,7 +109,7 @@ record Mailbox(Path folder) {
             });
   }
 
-  @Nullable Object get(String name) {
+  public @Nullable Object get(String name) {
     URI file = folder.resolve(name).toUri();
     try (StoredFile stored = Storage.of(file).open(file)) {
       MemorySegment bytes = TensorMemory.allocate(stored.size());
@@ -114,7 +118,7 @@ record Mailbox(Path folder) {
     }
   }
 
-  void delete() {
+  public void delete() {
     try (Stream<Path> listing = Files.list(folder)) {
       for (Path file : listing.toList()) {
         Files.delete(file);

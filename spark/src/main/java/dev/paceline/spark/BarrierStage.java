@@ -1,0 +1,105 @@
+package dev.paceline.spark;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import dev.paceline.error.CancelledException;
+import dev.paceline.error.UnavailableException;
+import java.io.Serializable;
+import java.util.List;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+import org.apache.spark.SimpleFutureAction;
+import org.apache.spark.SparkContext;
+import org.apache.spark.SparkThrowable;
+import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.rdd.RDD;
+import scala.Function1;
+import scala.collection.Iterator;
+import scala.concurrent.ExecutionContext;
+import scala.jdk.javaapi.CollectionConverters;
+import scala.reflect.ClassTag;
+import scala.runtime.BoxedUnit;
+
+/**
+ * One try, as the driver sees it. Tasks return their failures as values, which the driver hears one
+ * by one: of a barrier task that throws, Spark reports only text.
+ */
+final class BarrierStage {
+  private BarrierStage() {}
+
+  /** Runs the stage until its outcome is known, and cancels what is left of it. */
+  static Outcome run(SparkContext spark, Plan plan) throws InterruptedException {
+    int tasks = plan.tasks().size();
+    List<Object> partitions = IntStream.range(0, tasks).<Object>mapToObj(i -> i).toList();
+    RDD<byte[]> stage =
+        JavaSparkContext.fromSparkContext(spark)
+            .parallelize(partitions, tasks)
+            .rdd()
+            .barrier()
+            .mapPartitions(new RunTask(plan), false, ClassTag.apply(byte[].class))
+            .setName("Paceline");
+    // At most one event for each task, and one for the stage.
+    BlockingQueue<Consumer<Verdict>> events = new LinkedBlockingQueue<>();
+    SimpleFutureAction<BoxedUnit> job =
+        spark.submitJob(
+            stage,
+            new First(),
+            CollectionConverters.asScala(partitions).toList(),
+            (partition, end) -> {
+              events.add(
+                  verdict ->
+                      verdict.ended(partition.equals(0), new Packed(end).unpack(Outcome.class)));
+              return BoxedUnit.UNIT;
+            },
+            () -> BoxedUnit.UNIT);
+    try {
+      job.onComplete(
+          end -> end.isFailure() && events.add(v -> v.aborted(reason(end.failed().get()))),
+          ExecutionContext.parasitic$.MODULE$);
+      return decide(new Verdict(tasks), events);
+    } finally {
+      if (!job.isCompleted() && !spark.isStopped()) {
+        job.cancel();
+      }
+    }
+  }
+
+  private static Outcome decide(Verdict verdict, BlockingQueue<Consumer<Verdict>> events)
+      throws InterruptedException {
+    while (verdict.outcome().isEmpty()) {
+      events.take().accept(verdict);
+    }
+    for (Consumer<Verdict> event;
+        (event = events.poll(verdict.patience().toMillis(), MILLISECONDS)) != null; ) {
+      event.accept(verdict);
+    }
+    return verdict.outcome().orElseThrow();
+  }
+
+  private static Outcome reason(Throwable abort) {
+    if (abort instanceof SparkThrowable known
+        && "SPARK_JOB_CANCELLED".equals(known.getCondition())) {
+      return new Outcome.Failed(new CancelledException("the job was cancelled in Spark", abort));
+    }
+    return new Outcome.Lost(
+        new UnavailableException("Spark ended the stage: " + abort.getMessage(), abort));
+  }
+
+  // Scala's function types are not Serializable to Java, so these cannot be lambdas.
+  private record RunTask(Plan plan)
+      implements Function1<Iterator<Object>, Iterator<byte[]>>, Serializable {
+    @Override
+    public Iterator<byte[]> apply(Iterator<Object> partition) {
+      return CollectionConverters.asScala(List.of(BarrierTask.run(plan).bytes()).iterator());
+    }
+  }
+
+  private record First() implements Function1<Iterator<byte[]>, byte[]>, Serializable {
+    @Override
+    public byte[] apply(Iterator<byte[]> results) {
+      return results.next();
+    }
+  }
+}
