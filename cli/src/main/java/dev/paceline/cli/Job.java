@@ -12,6 +12,7 @@ import dev.paceline.launch.internal.ServerMain;
 import dev.paceline.launch.internal.ServerSettings;
 import dev.paceline.launch.internal.Signal;
 import dev.paceline.launch.internal.Supervisor;
+import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.rendezvous.internal.RendezvousServer;
 import dev.paceline.transport.Credentials;
 import java.time.Duration;
@@ -70,6 +71,9 @@ final class Job {
     try (ports) {
       if (!topology.isSynchronous()) {
         return supervise(program);
+      }
+      if (!System.getenv().getOrDefault(Rendezvous.ADDRESS_VARIABLE, "").isEmpty()) {
+        return supervise(program.withEnvironment(bounds()));
       }
       // Hosted here, the rendezvous outlives any worker.
       try (var rendezvous = RendezvousServer.start(ports.claim(), Credentials.fromEnvironment())) {
