@@ -212,7 +212,8 @@ final class SimCoordinator extends SimProcess implements Scheduler.Actions {
           Succession found = succession(recorded);
           if (!suffices(found)) {
             muster();
-          } else if (world.mayGoOn(found, recorded, members.size())) {
+          } else if (epoch < world.highestEpoch() // Replaced meanwhile: it will be refused.
+              || world.mayGoOn(found, recorded, members.size())) {
             mapper = found.mapper(epoch, world.copies);
             enforce();
           }
