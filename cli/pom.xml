@@ -45,7 +45,6 @@
   </dependencies>
 
   <build>
-    <finalName>paceline-cli</finalName>
     <plugins>
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>
@@ -58,30 +57,66 @@
         </configuration>
       </plugin>
       <plugin>
-        <artifactId>maven-dependency-plugin</artifactId>
+        <artifactId>maven-clean-plugin</artifactId>
         <executions>
           <execution>
-            <id>programs-classpath</id>
-            <phase>package</phase>
+            <!-- Or the jars of older versions would stay on the class path. -->
+            <id>empty-installation</id>
+            <phase>prepare-package</phase>
             <goals>
-              <goal>build-classpath</goal>
+              <goal>clean</goal>
             </goals>
             <configuration>
-              <includeScope>provided</includeScope>
-              <outputFile>${project.build.directory}/programs.classpath</outputFile>
+              <excludeDefaultDirectories>true</excludeDefaultDirectories>
+              <filesets>
+                <fileset>
+                  <directory>${project.build.directory}</directory>
+                  <includes>
+                    <include>built</include>
+                    <include>paceline/**</include>
+                  </includes>
+                </fileset>
+              </filesets>
             </configuration>
           </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-assembly-plugin</artifactId>
+        <configuration>
+          <attach>false</attach>
+          <tarLongFileMode>posix</tarLongFileMode>
+        </configuration>
+        <executions>
           <execution>
-            <!-- Last, because the paceline script takes this file's time for the build's. -->
-            <id>library-classpath</id>
+            <id>installation</id>
             <phase>package</phase>
             <goals>
-              <goal>build-classpath</goal>
+              <goal>single</goal>
             </goals>
             <configuration>
-              <includeScope>runtime</includeScope>
-              <regenerateFile>true</regenerateFile>
-              <outputFile>${project.build.directory}/library.classpath</outputFile>
+              <descriptors>src/main/assembly/installation.xml</descriptors>
+              <formats>dir</formats>
+              <finalName>paceline</finalName>
+              <appendAssemblyId>false</appendAssemblyId>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-antrun-plugin</artifactId>
+        <executions>
+          <execution>
+            <!-- The checkout's paceline script takes this file's time for the build's. -->
+            <id>mark-built</id>
+            <phase>package</phase>
+            <goals>
+              <goal>run</goal>
+            </goals>
+            <configuration>
+              <target>
+                <touch file="${project.build.directory}/built"/>
+              </target>
             </configuration>
           </execution>
         </executions>
@@ -108,4 +143,36 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <profile>
+      <id>archive</id>
+      <activation>
+        <property>
+          <name>!quick</name>
+        </property>
+      </activation>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-assembly-plugin</artifactId>
+            <executions>
+              <execution>
+                <id>archive</id>
+                <phase>package</phase>
+                <goals>
+                  <goal>single</goal>
+                </goals>
+                <configuration>
+                  <descriptors>src/main/assembly/archive.xml</descriptors>
+                  <formats>tar.gz</formats>
+                  <finalName>paceline-${project.version}</finalName>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+  </profiles>
 </project>

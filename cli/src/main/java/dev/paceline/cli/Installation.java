@@ -1,22 +1,19 @@
 package dev.paceline.cli;
 
 import dev.paceline.error.FailedPreconditionException;
-import dev.paceline.launch.internal.Program;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** Where the jars and the sample data are. The {@code paceline} script names the checkout. */
+/** Where the jars and the sample data are: in the folder that the {@code paceline} script names. */
 final class Installation {
   private Installation() {}
 
   /** What every task has: Paceline, its DJL adapter and their dependencies. */
   static List<Path> library() {
-    return read("library.classpath").stream()
-        .filter(jar -> !String.valueOf(jar.getFileName()).startsWith("picocli-"))
-        .toList();
+    return jarsIn("lib");
   }
 
   /** The library followed by these entries. */
@@ -26,24 +23,24 @@ final class Installation {
 
   /** The library with the examples and the benchmarks. */
   static List<Path> programs() {
-    return libraryAnd(read("programs.classpath"));
+    return libraryAnd(jarsIn("lib/programs"));
   }
 
   static Path sampleData() {
-    return checkout().resolve("examples/data/fashion-mnist-sample");
+    return folder().resolve("examples/data/fashion-mnist-sample");
   }
 
-  private static List<Path> read(String name) {
-    Path file = checkout().resolve("cli/target").resolve(name);
-    try {
-      return Program.splitClassPath(Files.readString(file).strip());
+  private static List<Path> jarsIn(String name) {
+    Path jars = folder().resolve(name);
+    try (Stream<Path> files = Files.list(jars)) {
+      return files.filter(file -> file.toString().endsWith(".jar")).sorted().toList();
     } catch (IOException e) {
-      throw new FailedPreconditionException("cannot read " + file + ": run mvn package", e);
+      throw new FailedPreconditionException("the installation is damaged: cannot list " + jars, e);
     }
   }
 
-  private static Path checkout() {
-    String named = System.getProperty("paceline.checkout");
+  private static Path folder() {
+    String named = System.getProperty("paceline.installation");
     if (named == null) {
       throw new FailedPreconditionException("start this program with the paceline script");
     }

@@ -15,7 +15,7 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** When the script builds. Maven is a stand-in that counts its runs and reuses the real jars. */
+/** When the script builds. Maven is a stand-in that counts its runs and reuses the real build. */
 class ScriptIT {
   private static final String MAVEN =
       """
@@ -23,9 +23,9 @@ class ScriptIT {
       echo run >>builds
       echo "Maven's chatter"
       [ -e broken ] && exit 1
-      mkdir -p core/target djl/target examples/target bench/target cli/target
-      cp "$REAL/paceline-cli.jar" cli/target
-      echo "$PWD/core/target/x.jar:$(cat "$REAL/library.classpath")" >cli/target/library.classpath
+      mkdir -p cli/target/paceline/bin
+      ln -sf "$REAL" cli/target/paceline/bin/paceline
+      touch cli/target/built
       """;
 
   @TempDir Path folder;
@@ -77,7 +77,7 @@ class ScriptIT {
             "PATH",
             folder + ":" + System.getenv("PATH"),
             "REAL",
-            Command.CHECKOUT.resolve("cli/target").toString());
+            Command.CHECKOUT.resolve("cli/target/paceline/bin/paceline").toString());
     return new Command(folder, environment, List.of("./link", "--version"));
   }
 }
