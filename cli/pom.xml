@@ -13,6 +13,11 @@
   <artifactId>paceline-cli</artifactId>
   <description>The paceline command.</description>
 
+  <properties>
+    <maven.javadoc.skip>true</maven.javadoc.skip>
+    <maven.source.skip>true</maven.source.skip>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>dev.paceline</groupId>

@@ -13,6 +13,11 @@
   <artifactId>paceline-examples</artifactId>
   <description>Programs to copy, written on the public API alone.</description>
 
+  <properties>
+    <maven.javadoc.skip>true</maven.javadoc.skip>
+    <maven.source.skip>true</maven.source.skip>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>dev.paceline</groupId>
