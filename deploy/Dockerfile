@@ -1,6 +1,6 @@
 # The paceline command, as a base for your program's image. See docs/kubernetes.md.
 #
-#   mvn -Dquick -DskipTests package
+#   mvn package -DskipTests
 #   docker build -t paceline -f deploy/Dockerfile cli/target
 FROM eclipse-temurin:25-jdk AS unpacked
 ADD paceline-*-linux-*.tar.gz /unpacked/
