@@ -27,7 +27,8 @@ task() {
     # Only a notice, a lost peer (75) or a signal is worth another try.
     ((code == notice || code == 75 || code > 128)) || break
     if $noticed || ((code == notice)); then
-      touch "$state/requeue"
+      # The folder is gone if Slurm has ended the batch script.
+      [[ ! -d $state ]] || touch "$state/requeue"
       return
     fi
     echo "The task ended with $code" >&2
