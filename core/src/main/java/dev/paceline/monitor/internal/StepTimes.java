@@ -11,6 +11,10 @@ public record StepTimes(
     implements Serializable {
   static final StepTimes NONE = new StepTimes(0, 0, 0, 0, 0, 0);
 
+  public long total() {
+    return input + weights + compute + exchange + update + other;
+  }
+
   long in(Phase phase) {
     return switch (phase) {
       case INPUT -> input;

@@ -16,7 +16,7 @@ import org.slf4j.LoggerFactory;
  */
 final class Ticker implements Runnable {
   private static final Logger LOG = LoggerFactory.getLogger(Ticker.class);
-  private static final Duration TICK = Duration.ofMillis(50);
+  private static final Duration TICK = Duration.ofMillis(100);
 
   private final Job job;
   private final Dispatcher dispatcher;

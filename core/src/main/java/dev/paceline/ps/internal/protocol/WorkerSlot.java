@@ -8,12 +8,12 @@ import java.util.SequencedSet;
  * The scheduler's view of one connected worker.
  *
  * <p>A worker runs one closure at a time, but a round trip for each would leave it idle most of the
- * time when closures are short. So it is kept supplied with about 20 ms of work, judged by how long
+ * time when closures are short. So it is kept supplied with about 80 ms of work, judged by how long
  * recent closures ran. Long closures go out one by one.
  */
 final class WorkerSlot {
   static final int MAX_WINDOW = 128;
-  private static final long SUPPLY_NANOS = 20_000_000;
+  private static final long SUPPLY_NANOS = 80_000_000;
 
   final TaskId task;
   final SequencedSet<Attempt> assigned = new LinkedHashSet<>();

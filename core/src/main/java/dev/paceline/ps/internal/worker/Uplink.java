@@ -17,7 +17,7 @@ import java.util.concurrent.ScheduledExecutorService;
 
 /** All that a worker sends its coordinator. Reports are batched while it has more work to do. */
 final class Uplink {
-  private static final long MAX_DELAY_MILLIS = 10;
+  private static final long MAX_DELAY_MILLIS = 50;
 
   private final ServerCallStreamObserver<ToCoordinator> stream;
   private final ScheduledExecutorService timer;

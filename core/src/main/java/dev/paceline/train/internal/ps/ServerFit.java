@@ -35,7 +35,13 @@ import org.jspecify.annotations.Nullable;
  */
 final class ServerFit implements AutoCloseable {
   /** One to run, and two queued to cover the time that the chief takes to hear of it and refill. */
-  private static final int STEPS_PER_WORKER = 3;
+  private static final int MIN_STEPS_PER_WORKER = 3;
+
+  /** Short steps are queued for this long, so that they and their reports travel in batches. */
+  private static final long QUEUE_NANOS = 100_000_000;
+
+  /** But a stop adds no more than this share to the steps that a fit has taken. */
+  private static final int STEPS_TAKEN_PER_QUEUED = 8;
 
   /** What a fit works on. Early stopping keeps the best values of {@code kept} in {@code best}. */
   record State(
@@ -62,6 +68,8 @@ final class ServerFit implements AutoCloseable {
 
   /** Starts from 0 after a restart too, since any earlier step may be the one still missing. */
   private long nextStep;
+
+  private long lastStepNanos = QUEUE_NANOS;
 
   ServerFit(
       ParameterServerStrategy strategy, State state, FitPlan plan, FitRecord from, Saver saver) {
@@ -125,7 +133,7 @@ final class ServerFit implements AutoCloseable {
   /** Returns the record once no step is left running. */
   private FitRecord trainUntil(long pause, InFlight<Outcome> steps) {
     while (true) {
-      int window = window();
+      long window = window();
       while (steps.size() < window && nextStep < pause && !record.progress().isStopped()) {
         StepId id = new StepId(state.stored().sequence(), nextStep);
         unreported.put(steps.add(coordinator.scheduleStep(id, step(workers, nextStep))), nextStep);
@@ -149,6 +157,7 @@ final class ServerFit implements AutoCloseable {
       return false;
     }
     record = record.plus(1, outcome.examples());
+    lastStepNanos = Math.max(1, outcome.times().total());
     recorder.step(
         record.steps(),
         outcome.loss().mean(),
@@ -166,8 +175,11 @@ final class ServerFit implements AutoCloseable {
   }
 
   /** Follows the workers as they come and go. */
-  private int window() {
-    return STEPS_PER_WORKER * Math.max(1, strategy.cluster().tasks(TaskId.WORKER).size());
+  private long window() {
+    long workers = Math.max(1, strategy.cluster().tasks(TaskId.WORKER).size());
+    long batched =
+        Math.min(workers * QUEUE_NANOS / lastStepNanos, record.steps() / STEPS_TAKEN_PER_QUEUED);
+    return Math.max(workers * MIN_STEPS_PER_WORKER, batched);
   }
 
   private static RemoteSupplier<Outcome> step(PerWorker<WorkerFit> workers, long step) {
