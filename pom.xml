@@ -183,7 +183,7 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.6</version>
         <configuration>
-          <argLine>${test.jvm.flags}</argLine>
+          <argLine>${test.jvm.flags} -XX:TieredStopAtLevel=4</argLine>
           <redirectTestOutputToFile>true</redirectTestOutputToFile>
           <failIfNoSpecifiedTests>false</failIfNoSpecifiedTests>
           <environmentVariables>
@@ -191,6 +191,8 @@
             <DJL_OFFLINE>true</DJL_OFFLINE>
             <OPT_OUT_TRACKING>true</OPT_OUT_TRACKING>
             <PACELINE_HOME>${project.build.directory}/paceline-home</PACELINE_HOME>
+            <!-- The processes that tests start end before the optimizing compiler would pay off. -->
+            <JAVA_TOOL_OPTIONS>-XX:TieredStopAtLevel=1</JAVA_TOOL_OPTIONS>
           </environmentVariables>
           <systemPropertyVariables>
             <junit.jupiter.execution.timeout.default>4m</junit.jupiter.execution.timeout.default>

@@ -39,6 +39,7 @@ class ChildJvmTest {
   private String run(Class<?> main, String... flags) throws Exception {
     List<String> command = new ArrayList<>();
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    command.add("-XX:TieredStopAtLevel=4"); // Kernels need the optimizing compiler.
     command.addAll(List.of(flags));
     command.addAll(List.of("-cp", System.getProperty("java.class.path"), main.getName()));
     Path output = folder.resolve("output");

@@ -71,6 +71,7 @@ class MemoryTest {
   private String java(List<String> prefix, Class<?> main, Path argument) throws Exception {
     List<String> command = new ArrayList<>(prefix);
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    command.add("-XX:TieredStopAtLevel=4"); // Kernels need the optimizing compiler.
     command.addAll(List.of("--add-modules=jdk.incubator.vector", "-Xmx32m", "-XX:+UseSerialGC"));
     command.addAll(
         List.of("-cp", System.getProperty("java.class.path"), main.getName(), argument.toString()));
