@@ -14,7 +14,7 @@ import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.functions;
 
 /** The application that {@code scripts/checks/spark} submits to a cluster of three slots. */
-final class ClusterCheck {
+public final class ClusterCheck {
   private ClusterCheck() {}
 
   public static void main(String[] args) throws IOException {
