@@ -125,11 +125,9 @@ public final class SparkJob {
    */
   @SuppressWarnings({"unchecked", "NullAway"}) // A RemoteSupplier<T> returned it.
   public <T extends @Nullable Object> T run(RemoteSupplier<T> program) {
-    if (!spark.isLocal() && spark.getConf().getBoolean("spark.dynamicAllocation.enabled", false)) {
-      throw new FailedPreconditionException(
-          "Spark runs no barrier stage under dynamic allocation: set"
-              + " spark.dynamicAllocation.enabled=false");
-    }
+    if (!spark.isLocal()) {
+ requireFixedExecutors(spark.getConf());
+}
     try {
       return (T) runTries(plan(program));
     } catch (InterruptedException e) {
@@ -137,6 +135,14 @@ public final class SparkJob {
       throw new CancelledException("interrupted while training on Spark", e);
     }
   }
+
+  static void requireFixedExecutors(SparkConf conf) {
+ if (conf.getBoolean("spark.dynamicAllocation.enabled", false)) {
+      throw new FailedPreconditionException(
+          "Spark runs no barrier stage under dynamic allocation: set"
+              + " spark.dynamicAllocation.enabled=false");
+    }
+}
 
   private @Nullable Object runTries(Plan plan) throws InterruptedException {
     for (long tries = 1; ; tries++) {

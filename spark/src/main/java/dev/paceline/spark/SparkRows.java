@@ -7,6 +7,7 @@ import dev.paceline.data.internal.FileSource;
 import dev.paceline.data.internal.Internals;
 import dev.paceline.data.internal.RecordFile;
 import dev.paceline.data.internal.RowFormat;
+import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InputFailedException;
 import dev.paceline.error.InvalidArgumentException;
@@ -153,6 +154,10 @@ public final class SparkRows implements Source, AutoCloseable {
   }
 
   private static PacelineException asError(Exception thrown) {
+    if (thrown instanceof InterruptedException) {
+      Thread.currentThread().interrupt();
+      return new CancelledException("interrupted while writing a DataFrame's rows", thrown);
+    }
     for (Throwable cause : Failures.chain(thrown)) {
       if (cause instanceof PacelineException known) {
         return known;

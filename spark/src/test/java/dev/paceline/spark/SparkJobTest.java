@@ -18,7 +18,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
-import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.CountDownLatch;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -26,6 +26,9 @@ import org.apache.spark.sql.SparkSession;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+import org.apache.spark.SparkConf;
 
 class SparkJobTest {
   private static final Duration LIMIT = Duration.ofMinutes(2);
@@ -110,12 +113,13 @@ class SparkJobTest {
     assertThat(tries.toFile().list()).hasSize(2);
   }
 
-  @Test
-  void aJobThatIsCancelledInSparkIsNotRetried() {
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aCancelledJobEndsItsTasksAndIsNotRetried(boolean inSpark) {
     Path started = folder.resolve("started");
     SparkJob job = job();
     var running =
-        CompletableFuture.runAsync(
+        new FutureTask<>(
             () ->
                 job.run(
                     () -> {
@@ -123,11 +127,16 @@ class SparkJobTest {
                       new CountDownLatch(1).await();
                       return 0;
                     }));
+    Thread caller = Thread.ofPlatform().start(running);
     await().atMost(LIMIT).until(() -> Files.exists(started));
 
-    spark.sparkContext().cancelAllJobs();
+    if (inSpark) {
+ spark.sparkContext().cancelAllJobs();
+} else {
+caller.interrupt();
+}
 
-    assertThatThrownBy(running::join).cause().isInstanceOf(CancelledException.class);
+    assertThatThrownBy(running::get).cause().isInstanceOf(CancelledException.class);
   }
 
   @Test
@@ -150,6 +159,9 @@ class SparkJobTest {
         .isInstanceOf(ResourceExhaustedException.class)
         .hasMessageContaining("need 4 slots at once, and Spark has 3");
     assertThatThrownBy(() -> job().workers(0)).isInstanceOf(InvalidArgumentException.class);
+    SparkConf dynamic = new SparkConf(false).set("spark.dynamicAllocation.enabled", "true");
+    assertThatThrownBy(() -> SparkJob.requireFixedExecutors(dynamic))
+        .hasMessageContaining("dynamic allocation");
     Thread unshippable = Thread.currentThread();
     assertThatThrownBy(() -> job().run(() -> unshippable.getName()))
         .isInstanceOf(InvalidArgumentException.class)
