@@ -126,8 +126,8 @@ public final class SparkJob {
   @SuppressWarnings({"unchecked", "NullAway"}) // A RemoteSupplier<T> returned it.
   public <T extends @Nullable Object> T run(RemoteSupplier<T> program) {
     if (!spark.isLocal()) {
- requireFixedExecutors(spark.getConf());
-}
+      requireFixedExecutors(spark.getConf());
+    }
     try {
       return (T) runTries(plan(program));
     } catch (InterruptedException e) {
@@ -137,12 +137,12 @@ public final class SparkJob {
   }
 
   static void requireFixedExecutors(SparkConf conf) {
- if (conf.getBoolean("spark.dynamicAllocation.enabled", false)) {
+    if (conf.getBoolean("spark.dynamicAllocation.enabled", false)) {
       throw new FailedPreconditionException(
           "Spark runs no barrier stage under dynamic allocation: set"
               + " spark.dynamicAllocation.enabled=false");
     }
-}
+  }
 
   private @Nullable Object runTries(Plan plan) throws InterruptedException {
     for (long tries = 1; ; tries++) {

@@ -18,17 +18,17 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
-import java.util.concurrent.FutureTask;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.FutureTask;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.apache.spark.SparkConf;
 import org.apache.spark.sql.SparkSession;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
-import org.apache.spark.SparkConf;
 
 class SparkJobTest {
   private static final Duration LIMIT = Duration.ofMinutes(2);
@@ -131,10 +131,10 @@ class SparkJobTest {
     await().atMost(LIMIT).until(() -> Files.exists(started));
 
     if (inSpark) {
- spark.sparkContext().cancelAllJobs();
-} else {
-caller.interrupt();
-}
+      spark.sparkContext().cancelAllJobs();
+    } else {
+      caller.interrupt();
+    }
 
     assertThatThrownBy(running::get).cause().isInstanceOf(CancelledException.class);
   }
