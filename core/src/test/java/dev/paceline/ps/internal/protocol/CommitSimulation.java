@@ -121,6 +121,10 @@ final class CommitSimulation {
     return servers.stream().filter(SimProcess::isRunning).toList();
   }
 
+  boolean hasMapAfter(long epoch) {
+    return highestAdopted >= Attempt.firstOf(epoch + 1);
+  }
+
   long highestEpoch() {
     return incarnations.stream().mapToLong(each -> each.post.epoch()).max().orElseThrow();
   }

@@ -212,7 +212,7 @@ final class SimCoordinator extends SimProcess implements Scheduler.Actions {
           Succession found = succession(recorded);
           if (!suffices(found)) {
             muster();
-          } else if (epoch < world.highestEpoch() // Replaced meanwhile: it will be refused.
+          } else if (world.hasMapAfter(epoch) // Replaced meanwhile: it will be refused.
               || world.mayGoOn(found, recorded, members.size())) {
             mapper = found.mapper(epoch, world.copies);
             enforce();
