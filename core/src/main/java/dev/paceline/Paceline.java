@@ -4,10 +4,12 @@ import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.internal.Daemons;
 import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.server.JoiningWorker;
 import dev.paceline.server.TaskServer;
+import dev.paceline.server.internal.DynamicWorker;
 import dev.paceline.strategy.Strategy;
 import java.util.Optional;
 import org.slf4j.Logger;
@@ -66,7 +68,7 @@ public final class Paceline {
     Optional<TaskId> self = resolver.task();
     if (self.isPresent() && !self.get().equals(TaskId.chief())) {
       TaskId task = self.get();
-      Optional<JoiningWorker.Builder> dynamic = JoiningWorker.ifDynamic(cluster, task);
+      Optional<JoiningWorker.Builder> dynamic = DynamicWorker.of(cluster, task);
       if (dynamic.isPresent()) {
         try (JoiningWorker worker = dynamic.get().serverOptions(Paceline::takingNotices).start()) {
           LOG.info("Joining as {} on {}", task, worker.address());
@@ -83,7 +85,7 @@ public final class Paceline {
         System.exit(0);
       }
       // With no chief in the cluster, worker 0 coordinates as well as computes.
-      Thread.ofPlatform().daemon().name("paceline-server").start(() -> serveOneJob(server));
+      Daemons.start("server", () -> serveOneJob(server));
     }
     Optional<ParameterServerStrategy> strategy =
         ParameterServerStrategy.builder(resolver).connectOrStandBy();

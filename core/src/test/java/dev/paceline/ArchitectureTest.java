@@ -7,8 +7,14 @@ import com.tngtech.archunit.core.domain.JavaClass;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
+import java.lang.reflect.Executable;
+import java.lang.reflect.Field;
+import java.lang.reflect.Modifier;
+import java.lang.reflect.Type;
 import java.util.List;
 import java.util.Set;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 class ArchitectureTest {
@@ -18,6 +24,7 @@ class ArchitectureTest {
   private static final List<Set<String>> LAYERS =
       List.of(
           Set.of("error"),
+          Set.of("internal"),
           Set.of("tensor", "cluster", "storage"),
           Set.of("data", "optim", "transport"),
           Set.of("monitor"),
@@ -28,6 +35,9 @@ class ArchitectureTest {
           Set.of("server", "train"),
           Set.of("launch"),
           Set.of(""));
+
+  private static final Pattern HIDDEN =
+      Pattern.compile("\\.internal\\.|com\\.google\\.protobuf|io\\.grpc|io\\.netty");
 
   private static final JavaClasses CLASSES =
       new ClassFileImporter()
@@ -49,6 +59,20 @@ class ArchitectureTest {
   }
 
   @Test
+  void noPublicSignatureNamesAnInternalType() {
+    List<String> signatures =
+        CLASSES.stream()
+            .filter(type -> !type.getName().contains(".internal."))
+            .map(JavaClass::reflect)
+            .filter(ArchitectureTest::isVisible)
+            .flatMap(ArchitectureTest::signatures)
+            .toList();
+
+    assertThat(signatures).anyMatch(signature -> signature.contains("Paceline.strategy()"));
+    assertThat(signatures.stream().filter(HIDDEN.asPredicate())).isEmpty();
+  }
+
+  @Test
   void nothingStoredUsesJavaSerialization() {
     noClasses()
         .that()
@@ -58,6 +82,25 @@ class ArchitectureTest {
         .haveNameMatching("java\\.io\\.Object(In|Out)putStream")
         .allowEmptyShould(true)
         .check(CLASSES);
+  }
+
+  private static Stream<String> signatures(Class<?> type) {
+    Stream<String> supertypes =
+        Stream.concat(
+                Stream.ofNullable(type.getGenericSuperclass()),
+                Stream.of(type.getGenericInterfaces()))
+            .map(Type::getTypeName)
+            .map(parent -> type.toGenericString() + " extends " + parent);
+    Stream<String> calls =
+        Stream.<Executable>concat(Stream.of(type.getMethods()), Stream.of(type.getConstructors()))
+            .map(Executable::toGenericString);
+    Stream<String> fields = Stream.of(type.getFields()).map(Field::toGenericString);
+    return Stream.concat(supertypes, Stream.concat(calls, fields));
+  }
+
+  private static boolean isVisible(Class<?> type) {
+    Class<?> outer = type.getEnclosingClass();
+    return Modifier.isPublic(type.getModifiers()) && (outer == null || isVisible(outer));
   }
 
   private static boolean mayUse(String user, String used) {

@@ -50,7 +50,7 @@ public final class AllReduce {
           Harness.budget().dividedBy(2),
           () -> {
             for (int i = 0; i < perRound; i++) {
-              group.allReduceInPlace(values, DType.FLOAT32, ReduceOp.SUM);
+              group.allReduceInPlace(ReduceOp.SUM, values, DType.FLOAT32);
             }
             return perRound;
           },

@@ -73,7 +73,8 @@ final class CheckpointCost {
     try (LocalCluster cluster = LocalCluster.workers(1).parameterServers(2).startProcesses();
         var strategy = ParameterServerStrategy.connect(cluster.resolver())) {
       fill(strategy);
-      List<Long> servers = List.of(cluster.pid(TaskId.ps(0)), cluster.pid(TaskId.ps(1)));
+      List<Long> servers =
+          List.of(cluster.pid(TaskId.ps(0)).orElseThrow(), cluster.pid(TaskId.ps(1)).orElseThrow());
       Variable counts = strategy.variable("counts", () -> Tensor.zeros(2), Partitioner.fixed(2));
       Harness.rate(() -> steps(strategy, counts).size()); // Compiles the steps' code.
       compare("ps", strategy, servers, save -> longestGap(strategy, counts, save));

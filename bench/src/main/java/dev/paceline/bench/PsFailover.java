@@ -17,7 +17,8 @@ final class PsFailover {
   static void run() {
     try (LocalCluster cluster = PsMlp.cluster(2);
         var strategy = ParameterServerStrategy.builder(cluster.resolver()).copies(2).connect()) {
-      ProcessHandle victim = ProcessHandle.of(cluster.pid(TaskId.ps(0))).orElseThrow();
+      ProcessHandle victim =
+          ProcessHandle.of(cluster.pid(TaskId.ps(0)).orElseThrow()).orElseThrow();
       long[] times = new long[STEPS];
       SyncMlp.trainer(strategy)
           .maxSteps(STEPS)

@@ -43,7 +43,7 @@ final class TableMemory {
       if (table.size() != KEYS) {
         throw new InternalException(KEYS + " keys made " + table.size() + " rows");
       }
-      long peak = peakResidentBytes(cluster.pid(TaskId.ps(0)));
+      long peak = peakResidentBytes(cluster.pid(TaskId.ps(0)).orElseThrow());
       Harness.report("paceline", "table-memory", peak / 1e6, "MB");
       Harness.report("paceline", "table-memory over raw", (double) peak / RAW_BYTES, "times");
     }

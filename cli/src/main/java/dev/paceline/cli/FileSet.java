@@ -93,9 +93,9 @@ record FileSet(String flag, Format format, Map<String, List<URI>> byField) {
         yield arrays;
       }
       case IDX -> {
-        Idx arrays = Idx.of(first.name(), onlyFile(first.array()));
+        Idx arrays = Idx.of(first.name(), files(first.array()));
         for (Input input : others) {
-          arrays = arrays.with(input.name(), onlyFile(input.array()));
+          arrays = arrays.with(input.name(), files(input.array()));
         }
         yield arrays;
       }
@@ -115,15 +115,6 @@ record FileSet(String flag, Format format, Map<String, List<URI>> byField) {
           "%s gives the fields %s, but not %s=FILES".formatted(flag, byField.keySet(), field));
     }
     return DataFiles.of(files.toArray(URI[]::new));
-  }
-
-  private URI onlyFile(String field) {
-    List<URI> files = files(field).locations();
-    if (files.size() > 1) {
-      throw new InvalidArgumentException(
-          "%s gives %d IDX files for %s, which takes one".formatted(flag, files.size(), field));
-    }
-    return files.getFirst();
   }
 
   private static List<URI> find(String flag, String text) {

@@ -10,6 +10,7 @@ import dev.paceline.launch.internal.ServerMain;
 import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.server.JoiningWorker;
 import dev.paceline.server.TaskServer;
+import dev.paceline.server.internal.DynamicWorker;
 import java.util.Optional;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
@@ -86,7 +87,7 @@ final class ServerCommand implements Callable<Integer> {
     if (address == null && cluster.isEmpty()) {
       throw missing("--address, such as localhost:2222");
     }
-    Optional<JoiningWorker.Builder> dynamic = JoiningWorker.ifDynamic(cluster, self);
+    Optional<JoiningWorker.Builder> dynamic = DynamicWorker.of(cluster, self);
     if (dynamic.isPresent()) {
       join(dynamic.get());
     } else {

@@ -5,9 +5,9 @@ import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.checkpoint.internal.Manifest;
 import dev.paceline.checkpoint.internal.Retention;
 import dev.paceline.checkpoint.internal.RunFolder;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.InternalException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.monitor.internal.Recorder;
 import dev.paceline.monitor.internal.Report.Kind;
 import dev.paceline.storage.Storage;
@@ -71,8 +71,7 @@ final class BackgroundWriter {
         LOG.warn("Still waiting for a checkpoint in {}", Storage.describe(folder.location()));
       }
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting for a checkpoint to be written", e);
+      throw Interrupts.cancelled("interrupted while waiting for a checkpoint to be written", e);
     }
     PacelineException failed = failure.getAndSet(null);
     if (failed != null) {

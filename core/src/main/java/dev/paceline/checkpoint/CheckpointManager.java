@@ -1,17 +1,14 @@
 package dev.paceline.checkpoint;
 
 import dev.paceline.checkpoint.internal.Keeper;
-import dev.paceline.checkpoint.internal.LoadPlan;
 import dev.paceline.checkpoint.internal.Retention;
 import dev.paceline.checkpoint.internal.RunFolder;
 import dev.paceline.error.DataLossException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NotFoundException;
-import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Arguments;
 import dev.paceline.monitor.internal.Recorder;
-import dev.paceline.monitor.internal.Report.Kind;
-import dev.paceline.storage.Storage;
 import java.net.URI;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -56,7 +53,7 @@ public final class CheckpointManager implements AutoCloseable {
   private static final Duration DEFAULT_INTERVAL = Duration.ofMinutes(10);
 
   private final Keeper keeper;
-  private final Recorder recorder;
+  private final Restorer restorer;
   private final RunFolder folder;
   private final Retention retention;
   private final long everySteps;
@@ -71,7 +68,7 @@ public final class CheckpointManager implements AutoCloseable {
 
   private CheckpointManager(Builder options, Keeper keeper, Recorder recorder) {
     this.keeper = keeper;
-    this.recorder = recorder;
+
     this.folder = new RunFolder(options.folder);
     this.retention = new Retention(options.keep, options.best);
     this.everySteps = options.everySteps;
@@ -80,6 +77,7 @@ public final class CheckpointManager implements AutoCloseable {
             ? DEFAULT_INTERVAL
             : options.everyTime;
     this.writer = new BackgroundWriter(folder, retention, recorder);
+    this.restorer = new Restorer(keeper, recorder, writer, state);
   }
 
   /** Begins to set up a manager. The folder is created when needed. */
@@ -128,7 +126,7 @@ public final class CheckpointManager implements AutoCloseable {
 
   /** Like {@link #restore()}, for a given checkpoint, such as the {@link #best} one. */
   public Restored restore(Checkpoint checkpoint) {
-    Finder given =
+    Restorer.Finder given =
         _ -> {
           checkpoint.verify();
           return Optional.of(checkpoint);
@@ -142,9 +140,7 @@ public final class CheckpointManager implements AutoCloseable {
    */
   public Optional<Restored> restoreState() {
     checkOpen();
-    Optional<Restored> found = decide(folder::newestWhole, _ -> false);
-    found.ifPresent(this::adopt);
-    return found;
+    return adopt(restorer.decide(folder::newestWhole, _ -> false));
   }
 
   /**
@@ -275,55 +271,19 @@ public final class CheckpointManager implements AutoCloseable {
     return true;
   }
 
-  private interface Finder {
-    Optional<Checkpoint> find(Consumer<Restored.Skipped> skipped);
+  private Optional<Restored> restore(Restorer.Finder finder, Predicate<String> names) {
+    checkOpen();
+    return adopt(restorer.load(finder, names));
   }
 
-  private Optional<Restored> restore(Finder finder, Predicate<String> names) {
-    checkOpen();
-    Optional<Restored> found = decide(finder, names);
+  private Optional<Restored> adopt(Optional<Restored> found) {
     found.ifPresent(
         restored -> {
-          keeper.load(plan(restored.location(), names, restored.applied()));
-          adopt(restored);
-          String news =
-              "Restored step " + restored.step() + " from " + Storage.describe(restored.location());
-          LOG.info(news);
-          recorder.event(Kind.RESTORED, null, news);
+          state.restore(restored.state());
+          restored.skipped().forEach(skipped -> writer.markDamaged(skipped.location()));
+          passed(restored.step());
         });
     return found;
-  }
-
-  private Optional<Restored> decide(Finder finder, Predicate<String> names) {
-    return keeper.decide(() -> choose(finder, names)).stream().findFirst();
-  }
-
-  private void adopt(Restored restored) {
-    state.restore(restored.state());
-    restored.skipped().forEach(skipped -> writer.markDamaged(skipped.location()));
-    passed(restored.step());
-  }
-
-  /** Returns one or none, as a list, which can travel to other workers. */
-  private List<Restored> choose(Finder finder, Predicate<String> names) {
-    try {
-      writer.await();
-    } catch (UnavailableException _) {
-      // The save fell with the server whose loss this restore is to mend. The writer logged it.
-    }
-    List<Restored.Skipped> skipped = new ArrayList<>();
-    Checkpoint found = finder.find(skipped::add).orElse(null);
-    if (found == null) {
-      return List.of();
-    }
-    plan(found.location(), names, found.applied())
-        .checkFits(keeper.variables(), names, state.missingFrom(found.state()));
-    return List.of(
-        new Restored(found.location(), found.step(), found.applied(), found.state(), skipped));
-  }
-
-  private static LoadPlan plan(URI checkpoint, Predicate<String> names, AppliedSteps applied) {
-    return new LoadPlan(checkpoint, name -> Optional.of(name).filter(names), true, applied);
   }
 
   private void passed(long step) {
@@ -356,10 +316,7 @@ public final class CheckpointManager implements AutoCloseable {
 
     /** Makes a save due each time that the step passes a multiple of this. */
     public Builder every(long steps) {
-      if (steps < 1) {
-        throw new InvalidArgumentException("cannot save every " + steps + " steps");
-      }
-      everySteps = steps;
+      everySteps = Arguments.atLeast(1, "the number of steps between saves", steps);
       return this;
     }
 
@@ -374,10 +331,7 @@ public final class CheckpointManager implements AutoCloseable {
 
     /** How many of the newest checkpoints stay: 3. */
     public Builder keep(int last) {
-      if (last < 1) {
-        throw new InvalidArgumentException("at least 1 checkpoint must be kept, not " + last);
-      }
-      keep = last;
+      keep = Arguments.atLeast(1, "the number of checkpoints to keep", last);
       return this;
     }
 
@@ -400,7 +354,7 @@ public final class CheckpointManager implements AutoCloseable {
      *     all tasks that hold variables
      */
     public CheckpointManager open(Checkpointable strategy) {
-      Keeper keeper = strategy.keeper();
+      Keeper keeper = Keeper.INSIDE.of(strategy);
       keeper.requireShared(folder);
       return new CheckpointManager(this, keeper, Recorder.of(strategy.monitor()));
     }

@@ -26,6 +26,10 @@ import java.util.function.UnaryOperator;
  * }
  */
 public final class WarmStart {
+  static {
+    Scope.LOADER.offer(WarmStart.class, start -> start::loadScope);
+  }
+
   private final URI source;
   private final Predicate<String> wanted;
   private final UnaryOperator<String> storedName;
@@ -81,13 +85,13 @@ public final class WarmStart {
    *     with another type or shape, or if none is chosen; nothing has changed then
    */
   public void loadInto(Checkpointable strategy) {
-    load(strategy.keeper(), Optional::of, _ -> "");
+    load(Keeper.INSIDE.of(strategy), Optional::of, _ -> "");
   }
 
-  /** Not API: for a trainer, in the names that its model and the source's give their weights. */
-  public void loadInto(Checkpointable strategy, Scope scope) {
+  /** For a trainer, in the names that its model and the source's give their weights. */
+  private void loadScope(Checkpointable strategy, Scope scope) {
     load(
-        strategy.keeper(),
+        Keeper.INSIDE.of(strategy),
         scope::weightIn,
         found -> Archive.isPlainFile(found) ? "" : Scope.prefixIn(Checkpoint.open(found).state()));
   }

@@ -1,10 +1,9 @@
 package dev.paceline.cluster;
 
+import dev.paceline.cluster.internal.HostNames;
 import dev.paceline.error.InvalidArgumentException;
 import java.io.Serializable;
 import java.net.InetAddress;
-import java.util.Locale;
-import java.util.Optional;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
@@ -22,7 +21,7 @@ public record Address(String host, int port) implements Serializable {
   private static final Pattern HOST_NAME = Pattern.compile("[A-Za-z0-9_][A-Za-z0-9_.-]*");
 
   public Address {
-    if (!HOST_NAME.matcher(host).matches() && literal(host).isEmpty()) {
+    if (!HOST_NAME.matcher(host).matches() && HostNames.literal(host).isEmpty()) {
       throw new InvalidArgumentException("'" + host + "' is not a host name or an IP address");
     }
     if (port < 0 || port > MAX_PORT) {
@@ -51,38 +50,8 @@ public record Address(String host, int port) implements Serializable {
    * machine, whatever it resolves to.
    */
   public boolean isLoopback() {
-    return isLocalhost() || literal(host).filter(InetAddress::isLoopbackAddress).isPresent();
-  }
-
-  /** Whether the host is a name whose meaning can change: not a literal, nor {@code localhost}. */
-  public boolean needsLookUp() {
-    return !isLocalhost() && literal(host).isEmpty();
-  }
-
-  /** One spelling for all the ways to write this address that need no look-up to tell. */
-  public Address canonical() {
-    if (isLocalhost()) {
-      return loopback(port);
-    }
-    boolean zoned = host.contains("%");
-    Optional<String> digits = literal(host).filter(_ -> !zoned).map(InetAddress::getHostAddress);
-    return new Address(digits.orElse(host.toLowerCase(Locale.ROOT)), port);
-  }
-
-  private boolean isLocalhost() {
-    return host.equalsIgnoreCase("localhost") || host.equalsIgnoreCase("localhost.");
-  }
-
-  private static Optional<InetAddress> literal(String host) {
-    // A zone names an interface of the machine that listens, which need not be this one.
-    String withoutZone = host.contains(":") ? host.replaceFirst("%[\\w.-]+$", "") : host;
-    try {
-      return host.contains("[")
-          ? Optional.empty()
-          : Optional.of(InetAddress.ofLiteral(withoutZone));
-    } catch (IllegalArgumentException notALiteral) {
-      return Optional.empty();
-    }
+    return HostNames.isLocalhost(host)
+        || HostNames.literal(host).filter(InetAddress::isLoopbackAddress).isPresent();
   }
 
   @Override

@@ -1,5 +1,6 @@
 package dev.paceline.cluster;
 
+import dev.paceline.cluster.internal.HostNames;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NotFoundException;
 import java.io.Serializable;
@@ -164,7 +165,7 @@ public final class ClusterSpec implements Serializable {
       Map<Address, TaskId> owners = new HashMap<>();
       addresses.forEach(
           (task, address) -> {
-            TaskId owner = owners.putIfAbsent(address.canonical(), task);
+            TaskId owner = owners.putIfAbsent(HostNames.canonical(address), task);
             if (owner != null && address.port() != 0) {
               throw new InvalidArgumentException(
                   owner + " and " + task + " share the address " + address);

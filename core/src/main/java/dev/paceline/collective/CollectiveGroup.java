@@ -19,7 +19,7 @@ import java.util.List;
  *
  * {@snippet :
  * try (var group = CollectiveGroup.join(TfConfig.fromEnvironment())) {
- *   Tensor total = group.allReduce(Tensor.scalar(1f), ReduceOp.SUM); // group.size(), on every rank
+ *   Tensor total = group.allReduce(ReduceOp.SUM, Tensor.scalar(1f)); // group.size(), on every rank
  * }
  * }
  *
@@ -83,12 +83,12 @@ public final class CollectiveGroup implements AutoCloseable {
    * Combines all ranks' tensors element by element, in their own type. The mean of integers is
    * their sum divided by the number of ranks, rounded towards zero.
    */
-  public Tensor allReduce(Tensor tensor, ReduceOp op) {
-    return allReduce(List.of(tensor), op).getFirst();
+  public Tensor allReduce(ReduceOp op, Tensor tensor) {
+    return allReduce(op, List.of(tensor)).getFirst();
   }
 
   /** Reduces each tensor of a batch, which is faster than a call for each. Types may be mixed. */
-  public List<Tensor> allReduce(List<Tensor> tensors, ReduceOp op) {
+  public List<Tensor> allReduce(ReduceOp op, List<Tensor> tensors) {
     List<Operand> operands = copies(tensors);
     communicator.allReduce(operands, op, bfloat16);
     return tensors(operands);
@@ -99,7 +99,7 @@ public final class CollectiveGroup implements AutoCloseable {
    * needs no memory but the group's fixed buffers. If the group fails meanwhile, they are
    * undefined.
    */
-  public void allReduceInPlace(MemorySegment values, DType dtype, ReduceOp op) {
+  public void allReduceInPlace(ReduceOp op, MemorySegment values, DType dtype) {
     communicator.allReduce(List.of(Operand.of(values, dtype)), op, bfloat16);
   }
 
@@ -131,12 +131,12 @@ public final class CollectiveGroup implements AutoCloseable {
    * Returns this rank's share of the rows of {@link #allReduce}. Shares follow each other in rank
    * order, and if the rows do not divide evenly, the earlier ranks get one more.
    */
-  public Tensor reduceScatter(Tensor tensor, ReduceOp op) {
-    return reduceScatter(List.of(tensor), op).getFirst();
+  public Tensor reduceScatter(ReduceOp op, Tensor tensor) {
+    return reduceScatter(op, List.of(tensor)).getFirst();
   }
 
   /** Reduces and shares out each tensor of a batch. */
-  public List<Tensor> reduceScatter(List<Tensor> tensors, ReduceOp op) {
+  public List<Tensor> reduceScatter(ReduceOp op, List<Tensor> tensors) {
     List<Operand> operands = copies(tensors);
     communicator.reduceScatter(operands, op);
     return operands.stream().map(this::share).toList();

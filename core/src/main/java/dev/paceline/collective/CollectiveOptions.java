@@ -1,7 +1,7 @@
 package dev.paceline.collective;
 
 import dev.paceline.cluster.PortRange;
-import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.internal.Arguments;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Optional;
@@ -10,8 +10,6 @@ import org.jspecify.annotations.Nullable;
 
 /** How a group connects and how long it waits. Start from {@link #defaults()}; immutable. */
 public final class CollectiveOptions {
-  private static final Duration SHORTEST = Duration.ofMillis(1);
-  private static final Duration LONGEST = Duration.ofDays(365);
 
   private final Settings settings;
 
@@ -31,7 +29,7 @@ public final class CollectiveOptions {
 
   /** A copy with another {@link #timeout()}. */
   public CollectiveOptions withTimeout(Duration timeout) {
-    return with(copy -> copy.timeout = checked("timeout", timeout));
+    return with(copy -> copy.timeout = Arguments.positive("the timeout", timeout));
   }
 
   /** How long to wait for the other tasks to start and connect: 5 minutes. */
@@ -41,7 +39,7 @@ public final class CollectiveOptions {
 
   /** A copy with another {@link #joinTimeout()}. */
   public CollectiveOptions withJoinTimeout(Duration timeout) {
-    return with(copy -> copy.joinTimeout = checked("join timeout", timeout));
+    return with(copy -> copy.joinTimeout = Arguments.positive("the join timeout", timeout));
   }
 
   /** How long a peer may stay silent before it counts as dead: 10 seconds. */
@@ -51,7 +49,8 @@ public final class CollectiveOptions {
 
   /** A copy with another {@link #heartbeatTimeout()}. Keep it above the longest collector pause. */
   public CollectiveOptions withHeartbeatTimeout(Duration timeout) {
-    return with(copy -> copy.heartbeatTimeout = checked("heartbeat timeout", timeout));
+    return with(
+        copy -> copy.heartbeatTimeout = Arguments.positive("the heartbeat timeout", timeout));
   }
 
   /** The ports from which a task picks the one on which it accepts links: any. */
@@ -96,14 +95,6 @@ public final class CollectiveOptions {
     Settings copy = settings.copy();
     change.accept(copy);
     return new CollectiveOptions(copy);
-  }
-
-  private static Duration checked(String name, Duration value) {
-    if (value.compareTo(SHORTEST) < 0 || value.compareTo(LONGEST) > 0) {
-      throw new InvalidArgumentException(
-          "the " + name + " must be between a millisecond and a year, but is " + value);
-    }
-    return value;
   }
 
   private static final class Settings {

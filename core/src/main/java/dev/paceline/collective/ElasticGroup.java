@@ -10,9 +10,7 @@ import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
 import java.lang.foreign.MemorySegment;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.function.Function;
 import java.util.function.IntFunction;
 import java.util.function.Supplier;
@@ -42,7 +40,7 @@ import org.jspecify.annotations.Nullable;
 public final class ElasticGroup {
   private final Engine engine;
   private final boolean bfloat16;
-  private final Map<String, Integer> scopes = new HashMap<>();
+
   private boolean isUpdating;
 
   ElasticGroup(Engine engine, boolean bfloat16) {
@@ -68,14 +66,6 @@ public final class ElasticGroup {
       String name, DType dtype, Shape shape, Supplier<MemorySegment> memory) {
     return new ElasticVariable(
         this, engine.holdings().lend(new Holding.Spec(name, dtype, shape), memory));
-  }
-
-  /**
-   * Returns a prefix for names that no earlier call gave: "", then "kind-1/", "kind-2/" and so on.
-   */
-  public String newScope(String kind) {
-    int earlier = scopes.merge(kind, 1, Integer::sum) - 1;
-    return earlier == 0 ? "" : kind + "-" + earlier + "/";
   }
 
   /** Begins to set up a training loop. */

@@ -1,6 +1,7 @@
 package dev.paceline.collective;
 
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.internal.Arguments;
 import java.time.Duration;
 import java.util.Map;
 
@@ -11,12 +12,12 @@ import java.util.Map;
  * @param maxWorkers beyond this many, workers wait as spares
  * @param startWait how long the job's first step waits for all of the cluster's workers, before the
  *     minimum will do
- * @param patience how long the job waits for the minimum, or for a live worker that does not come
- *     to its next step when the group changes
+ * @param timeout how long the job waits for the minimum, or for a live worker that does not come to
+ *     its next step when the group changes
  * @param job tells apart jobs that use one rendezvous, also one after the other
  */
 public record ElasticOptions(
-    int minWorkers, int maxWorkers, Duration startWait, Duration patience, String job) {
+    int minWorkers, int maxWorkers, Duration startWait, Duration timeout, String job) {
   /** The environment variable that sets {@link #minWorkers()}. */
   public static final String MIN_WORKERS_VARIABLE = "PACELINE_MIN_WORKERS";
 
@@ -29,17 +30,15 @@ public record ElasticOptions(
           "a job cannot have a minimum of %d and a maximum of %d workers"
               .formatted(minWorkers, maxWorkers));
     }
-    if (startWait.isNegative() || !patience.isPositive()) {
-      throw new InvalidArgumentException(
-          "a job cannot have a start wait of " + startWait + " and a patience of " + patience);
-    }
+    Arguments.notNegative("startWait", startWait);
+    Arguments.positive("timeout", timeout);
     if (!job.matches("[\\w.-]{1,128}")) {
       throw new InvalidArgumentException(
           "a job's name has 1 to 128 letters, digits, '_', '.' and '-', unlike '" + job + "'");
     }
   }
 
-  /** Any number of workers, 30 seconds' wait at the start, and 10 minutes' patience. */
+  /** Any number of workers, 30 seconds' wait at the start, and a time-out of 10 minutes. */
   public static ElasticOptions defaults() {
     return new ElasticOptions(
         1, Integer.MAX_VALUE, Duration.ofSeconds(30), Duration.ofMinutes(10), "default");
@@ -59,22 +58,22 @@ public record ElasticOptions(
 
   /** A copy with other bounds. */
   public ElasticOptions withWorkers(int min, int max) {
-    return new ElasticOptions(min, max, startWait, patience, job);
+    return new ElasticOptions(min, max, startWait, timeout, job);
   }
 
   /** A copy with another {@link #startWait()}. */
   public ElasticOptions withStartWait(Duration wait) {
-    return new ElasticOptions(minWorkers, maxWorkers, wait, patience, job);
+    return new ElasticOptions(minWorkers, maxWorkers, wait, timeout, job);
   }
 
-  /** A copy with another {@link #patience()}. */
-  public ElasticOptions withPatience(Duration wait) {
+  /** A copy with another {@link #timeout()}. */
+  public ElasticOptions withTimeout(Duration wait) {
     return new ElasticOptions(minWorkers, maxWorkers, startWait, wait, job);
   }
 
   /** A copy with another {@link #job()}. */
   public ElasticOptions withJob(String name) {
-    return new ElasticOptions(minWorkers, maxWorkers, startWait, patience, name);
+    return new ElasticOptions(minWorkers, maxWorkers, startWait, timeout, name);
   }
 
   private static int count(Map<String, String> environment, String variable, int otherwise) {

@@ -18,6 +18,7 @@ import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.FunctionFailedException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.ResourceExhaustedException;
+import dev.paceline.internal.Daemons;
 import dev.paceline.strategy.internal.Cell;
 import dev.paceline.strategy.internal.Replicas;
 import dev.paceline.strategy.internal.table.LocalTable;
@@ -111,17 +112,15 @@ final class MirroredKeeper implements Keeper {
   @Override
   public void reserve() {
     Runnable reservation = snapshot.reservation(held());
-    Thread.ofPlatform()
-        .daemon()
-        .name("paceline-checkpoint-memory")
-        .start(
-            () -> {
-              try {
-                reservation.run();
-              } catch (ResourceExhaustedException e) {
-                LOG.warn("The first checkpoint may fail: {}", e.getMessage());
-              }
-            });
+    Daemons.start(
+        "checkpoint-memory",
+        () -> {
+          try {
+            reservation.run();
+          } catch (ResourceExhaustedException e) {
+            LOG.warn("The first checkpoint may fail: {}", e.getMessage());
+          }
+        });
   }
 
   @Override

@@ -39,6 +39,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -56,6 +57,12 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
   /** Seated workers are all waiting to connect, so one that takes longer is out of reach. */
   private static final int HEARTBEATS_TO_CONNECT = 3;
 
+  static {
+    Keeper.INSIDE.offer(MultiWorkerMirroredStrategy.class, MultiWorkerMirroredStrategy::keeper);
+    StrategyParts.INSIDE.offer(
+        MultiWorkerMirroredStrategy.class, MultiWorkerMirroredStrategy::parts);
+  }
+
   private final ClusterResolver resolver;
   private final TaskId task;
   private final CollectiveOptions links;
@@ -65,6 +72,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
   private final JobMonitor monitor;
   private final Map<String, Cell> cells = new HashMap<>();
   private final Map<String, LocalTable> tables = new HashMap<>();
+  private final AtomicInteger trainers = new AtomicInteger();
 
   /** What {@link #close} has to close, newest first: the rendezvous may live in this process. */
   private final Deque<Runnable> cleanUps = new ArrayDeque<>();
@@ -259,8 +267,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
     return monitor;
   }
 
-  @Override
-  public Keeper keeper() {
+  private Keeper keeper() {
     checkOpen();
     if (keeper == null) {
       folders = new FolderCheck(rendezvous, bounds.job(), task, links.heartbeatTimeout());
@@ -270,21 +277,17 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
     return keeper;
   }
 
-  /** Not API: how the handling of preemption reaches the other workers. */
-  public StrategyParts parts() {
+  private StrategyParts parts() {
+    checkOpen();
     return new StrategyParts(
         rendezvous,
         Discovery.isHost(resolver, System.getenv()),
         () -> {
           elastic();
           return requireNonNull(engine);
-        });
-  }
-
-  /** Releases something when this strategy closes, such as the engine behind some variables. */
-  public void onClose(Runnable release) {
-    checkOpen();
-    cleanUps.push(release);
+        },
+        cleanUps::push,
+        trainers::getAndIncrement);
   }
 
   /** Leaves without waiting for the others, which can still finish what all have begun. */
@@ -313,7 +316,7 @@ public final class MultiWorkerMirroredStrategy implements Strategy {
             bounds.minWorkers(),
             bounds.maxWorkers(),
             bounds.startWait(),
-            bounds.patience(),
+            bounds.timeout(),
             links.heartbeatTimeout());
     Supplier<Mesh> meshes =
         () ->

@@ -3,6 +3,7 @@ package dev.paceline.data;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.FunctionFailedException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.internal.Interrupts;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.ExecutionException;
@@ -49,8 +50,7 @@ final class Background implements AutoCloseable {
       } catch (TimeoutException e) {
         LOG.warn("Waiting for an element of a dataset's {} for {} min", operation, minutes);
       } catch (InterruptedException e) {
-        Thread.currentThread().interrupt();
-        throw new CancelledException("interrupted while waiting for a dataset's " + operation, e);
+        throw Interrupts.cancelled("interrupted while waiting for a dataset's " + operation, e);
       } catch (ExecutionException | CancellationException e) {
         return;
       }

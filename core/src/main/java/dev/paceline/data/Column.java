@@ -1,14 +1,12 @@
 package dev.paceline.data;
 
 import dev.paceline.data.internal.ColumnSpec;
+import dev.paceline.data.internal.Internals;
 import dev.paceline.data.internal.ValueType;
 import dev.paceline.error.InvalidArgumentException;
 import java.io.Serializable;
 import java.util.Arrays;
-import java.util.HashSet;
 import java.util.List;
-import java.util.Set;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -25,6 +23,10 @@ import org.jspecify.annotations.Nullable;
  * <p>A column is immutable: each method that changes something returns a new one.
  */
 public final class Column {
+  static {
+    Internals.SPEC.offer(Column.class, column -> column.spec);
+  }
+
   private static final long MAX_VALUES = 1 << 26;
 
   private final ColumnSpec spec;
@@ -130,19 +132,6 @@ public final class Column {
       throw new InvalidArgumentException("the separator of '" + spec.name() + "' is empty");
     }
     return with(spec.fields(), spec.dims(), spec.fallback(), separator);
-  }
-
-  static List<ColumnSpec> specs(Column... columns) {
-    if (columns.length == 0) {
-      throw new InvalidArgumentException("name at least one column to read");
-    }
-    Set<String> names = new HashSet<>();
-    for (Column column : columns) {
-      if (!names.add(column.spec.name())) {
-        throw new InvalidArgumentException("two columns are named '" + column.spec.name() + "'");
-      }
-    }
-    return Stream.of(columns).map(column -> column.spec).toList();
   }
 
   private Column with(

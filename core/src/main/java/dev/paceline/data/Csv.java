@@ -3,6 +3,7 @@ package dev.paceline.data;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import dev.paceline.data.internal.CsvOptions;
+import dev.paceline.data.internal.Internals;
 import dev.paceline.data.internal.Notation;
 import dev.paceline.error.InvalidArgumentException;
 import java.nio.charset.Charset;
@@ -95,6 +96,6 @@ public final class Csv {
   /** Reads the files once, to check and index them, and returns these columns of them. */
   public Source columns(Column... columns) {
     var options = new CsvOptions(delimiter, notation, charset, names, quoted, shortRows);
-    return files.index(options.detector(Column.specs(columns)));
+    return files.index(options.detector(Internals.specs(columns)));
   }
 }

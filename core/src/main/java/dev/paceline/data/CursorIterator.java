@@ -1,9 +1,9 @@
 package dev.paceline.data;
 
 import dev.paceline.data.internal.Dropped;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.OutOfRangeException;
+import dev.paceline.internal.Interrupts;
 import java.lang.ref.Cleaner;
 import java.lang.ref.Reference;
 import java.util.concurrent.locks.ReentrantLock;
@@ -60,8 +60,7 @@ final class CursorIterator implements DatasetIterator<Batch> {
       try {
         lock.lockInterruptibly();
       } catch (InterruptedException e) {
-        Thread.currentThread().interrupt();
-        throw new CancelledException("interrupted while reading a dataset", e);
+        throw Interrupts.cancelled("interrupted while reading a dataset", e);
       }
       try {
         if (closed) {

@@ -1,7 +1,7 @@
 package dev.paceline.data;
 
-import dev.paceline.data.internal.DataOrder;
 import dev.paceline.data.internal.Dropped;
+import dev.paceline.data.internal.Internals;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.OutOfRangeException;
@@ -37,6 +37,11 @@ public final class Dataset implements Iterable<Batch>, Serializable {
 
   /** The name of the column of a {@link #range}. */
   public static final String VALUE = "value";
+
+  static {
+    Internals.ORDER.offer(Dataset.class, data -> OrderDescription.of(data.stage));
+    Internals.SHARER.offer(Dataset.class, data -> data::shares);
+  }
 
   private final Stage stage;
 
@@ -303,13 +308,7 @@ public final class Dataset implements Iterable<Batch>, Serializable {
     return stage;
   }
 
-  // These two are reached through data.internal.Internals.
-
-  DataOrder order() {
-    return OrderDescription.of(stage);
-  }
-
-  DatasetIterator<Batch> shares(long epoch, int part, int parts) {
+  private DatasetIterator<Batch> shares(long epoch, int part, int parts) {
     return new CursorIterator(Shares.stream(stage, checkEpoch(epoch), part, parts));
   }
 

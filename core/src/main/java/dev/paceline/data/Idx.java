@@ -2,7 +2,6 @@ package dev.paceline.data;
 
 import dev.paceline.data.internal.ArrayColumns;
 import dev.paceline.data.internal.ArrayFile;
-import java.net.URI;
 import java.nio.file.Path;
 import java.util.List;
 
@@ -26,24 +25,24 @@ public final class Idx implements Source {
     this.columns = columns;
   }
 
-  /** A source with one column. */
-  public static Idx of(String column, URI file) {
-    return new Idx(new ArrayColumns()).with(column, file);
+  /** A source with one column, whose files follow each other. */
+  public static Idx of(String column, DataFiles files) {
+    return new Idx(new ArrayColumns()).with(column, files);
   }
 
   /** A source with one column, from a local file. */
   public static Idx of(String column, Path file) {
-    return of(column, file.toUri());
+    return of(column, DataFiles.of(file));
   }
 
-  /** Adds a column, whose file must have as many records as the others. */
-  public Idx with(String column, URI file) {
-    return new Idx(columns.with(column, List.of(ArrayFile.idx(file))));
+  /** Adds a column. Its n-th file must have as many records as the n-th of the other columns. */
+  public Idx with(String column, DataFiles files) {
+    return new Idx(columns.with(column, files.locations().stream().map(ArrayFile::idx).toList()));
   }
 
   /** Adds a column from a local file. */
   public Idx with(String column, Path file) {
-    return with(column, file.toUri());
+    return with(column, DataFiles.of(file));
   }
 
   @Override

@@ -1,6 +1,7 @@
 package dev.paceline.data;
 
 import dev.paceline.data.internal.ExampleFormat;
+import dev.paceline.data.internal.Internals;
 import java.nio.file.Path;
 
 /**
@@ -31,7 +32,7 @@ public final class TfRecords {
 
   /** Reads the files once, to check and index them, and returns these columns of them. */
   public Source columns(Column... columns) {
-    ExampleFormat format = new ExampleFormat(Column.specs(columns));
+    ExampleFormat format = new ExampleFormat(Internals.specs(columns));
     return files.index((_, _) -> format);
   }
 }

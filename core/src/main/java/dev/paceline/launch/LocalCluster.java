@@ -6,6 +6,7 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NotFoundException;
+import dev.paceline.internal.Arguments;
 import dev.paceline.launch.internal.Exit;
 import dev.paceline.launch.internal.OutputLine;
 import dev.paceline.launch.internal.Ports;
@@ -105,9 +106,9 @@ public final class LocalCluster implements AutoCloseable {
     signal("terminate", task, Signal.TERM);
   }
 
-  /** The id of the task's process, which must be running. */
-  public long pid(TaskId task) {
-    return supervisor("pid").pid(known(task)).orElseThrow(() -> notRunning(task));
+  /** The task's process id, if it has a process now. */
+  public OptionalLong pid(TaskId task) {
+    return supervisor("pid").pid(known(task));
   }
 
   /**
@@ -182,12 +183,12 @@ public final class LocalCluster implements AutoCloseable {
     private @Nullable String processOption;
 
     private Builder(int workers) {
-      this.workers = checkCount("workers", workers);
+      this.workers = Arguments.atLeast(0, "the number of workers", workers);
     }
 
     /** Adds this many parameter servers. */
     public Builder parameterServers(int count) {
-      parameterServers = checkCount("parameter servers", count);
+      parameterServers = Arguments.atLeast(0, "the number of parameter servers", count);
       return this;
     }
 
@@ -317,13 +318,6 @@ public final class LocalCluster implements AutoCloseable {
             "a local cluster has the jobs 'worker' and 'ps', and no '" + job + "'");
       }
       return job;
-    }
-
-    private static int checkCount(String what, int count) {
-      if (count < 0) {
-        throw new InvalidArgumentException("a cluster cannot have " + count + " " + what);
-      }
-      return count;
     }
   }
 }

@@ -12,6 +12,7 @@ import dev.paceline.error.FunctionFailedException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Arguments;
 import dev.paceline.launch.internal.Exit;
 import dev.paceline.launch.internal.Mailbox;
 import dev.paceline.launch.internal.Ports;
@@ -33,7 +34,7 @@ import java.util.OptionalInt;
 import java.util.OptionalLong;
 import java.util.Set;
 import java.util.TreeMap;
-import java.util.function.Consumer;
+import java.util.function.BiConsumer;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -160,7 +161,7 @@ public final class MultiProcessRunner<T extends @Nullable Object> implements Aut
   }
 
   /** Whether the task has a process now, frozen or not. */
-  public boolean isAlive(TaskId task) {
+  public boolean isRunning(TaskId task) {
     return pid(task).isPresent();
   }
 
@@ -294,7 +295,7 @@ public final class MultiProcessRunner<T extends @Nullable Object> implements Aut
     private final Set<TaskId> deferred = new HashSet<>();
     private final List<String> jvmOptions = new ArrayList<>();
     private final Map<String, String> environment = new HashMap<>();
-    private Consumer<String> stream = _ -> {};
+    private BiConsumer<TaskId, String> stream = (_, _) -> {};
     private int maxRestarts;
     private boolean endWithChief;
 
@@ -330,8 +331,8 @@ public final class MultiProcessRunner<T extends @Nullable Object> implements Aut
      * Restarts a task that throws, is terminated or is killed, up to {@code maxRestarts} times in a
      * row and after growing delays. Once {@code chief:0} has exited with 0, nothing is restarted.
      */
-    public Builder autoRestart(int maxRestarts) {
-      this.maxRestarts = checkCount("restarts", maxRestarts);
+    public Builder restartAutomatically(int maxRestarts) {
+      this.maxRestarts = Arguments.atLeast(0, "the number of restarts", maxRestarts);
       return this;
     }
 
@@ -346,9 +347,9 @@ public final class MultiProcessRunner<T extends @Nullable Object> implements Aut
       return environment(Rendezvous.ADDRESS_VARIABLE, "");
     }
 
-    /** Hands on each line as it is printed, as "[worker:0] text", from several threads. */
-    public Builder streamOutput(Consumer<String> sink) {
-      stream = sink;
+    /** Receives each line that a process prints, from several threads at once. */
+    public Builder output(BiConsumer<TaskId, String> lines) {
+      stream = lines;
       return this;
     }
 
@@ -396,15 +397,8 @@ public final class MultiProcessRunner<T extends @Nullable Object> implements Aut
     }
 
     private Builder job(String name, int count) {
-      jobs.put(name, checkCount(name + " tasks", count));
+      jobs.put(name, Arguments.atLeast(0, "the number of " + name + " tasks", count));
       return this;
-    }
-
-    private static int checkCount(String what, int count) {
-      if (count < 0) {
-        throw new InvalidArgumentException("the number of " + what + " cannot be " + count);
-      }
-      return count;
     }
   }
 }

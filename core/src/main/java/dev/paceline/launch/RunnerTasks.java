@@ -11,7 +11,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.SequencedMap;
 import java.util.Set;
-import java.util.function.Consumer;
+import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -22,7 +22,7 @@ final class RunnerTasks implements Supervisor.Listener {
   final Supervisor supervisor;
   final Transcript transcript = new Transcript();
 
-  private final Consumer<String> stream;
+  private final BiConsumer<TaskId, String> stream;
   private final @Nullable TaskId endsJob;
 
   // All guarded by this.
@@ -33,7 +33,8 @@ final class RunnerTasks implements Supervisor.Listener {
   private boolean jobEnded;
 
   /** {@code endsJob} is the task whose end is the end of all the others, if there is one. */
-  RunnerTasks(int tasks, int maxRestarts, @Nullable TaskId endsJob, Consumer<String> stream) {
+  RunnerTasks(
+      int tasks, int maxRestarts, @Nullable TaskId endsJob, BiConsumer<TaskId, String> stream) {
     this.endsJob = endsJob;
     this.stream = stream;
     // Unlike a launcher, a runner gives no exit code but 0 a meaning.
@@ -57,7 +58,7 @@ final class RunnerTasks implements Supervisor.Listener {
   @Override
   public void output(OutputLine line) {
     transcript.add(line);
-    stream.accept(line.prefixed());
+    stream.accept(line.task(), line.text());
   }
 
   @Override

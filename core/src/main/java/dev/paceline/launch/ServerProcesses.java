@@ -2,9 +2,9 @@ package dev.paceline.launch;
 
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.launch.internal.Exit;
 import dev.paceline.launch.internal.OutputLine;
 import dev.paceline.launch.internal.Program;
@@ -89,8 +89,7 @@ final class ServerProcesses implements Servers, Supervisor.Listener {
         TimeUnit.NANOSECONDS.timedWait(this, left);
       }
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting for " + task + " to serve", e);
+      throw Interrupts.cancelled("interrupted while waiting for " + task + " to serve", e);
     }
   }
 

@@ -1,6 +1,7 @@
 package dev.paceline.preemption;
 
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.internal.Arguments;
 import java.net.URI;
 import java.net.URISyntaxException;
 import java.time.Duration;
@@ -32,20 +33,14 @@ public record TerminationConfig(
     Duration pollInterval,
     boolean letsWorkersLeave,
     IntConsumer exit) {
-  private static final Duration LONGEST = Duration.ofDays(365);
 
   /** Checks the ranges. */
   public TerminationConfig {
-    if (gracePeriod.isNegative() || gracePeriod.compareTo(LONGEST) > 0) {
-      throw new InvalidArgumentException(
-          "a grace period must be from 0 to 365 days, not " + gracePeriod);
-    }
+    Arguments.notNegative("a grace period", gracePeriod);
     if (restartCode < 0 || restartCode > 255) {
       throw new InvalidArgumentException("an exit code must be from 0 to 255, not " + restartCode);
     }
-    if (!pollInterval.isPositive()) {
-      throw new InvalidArgumentException("cannot poll every " + pollInterval);
-    }
+    Arguments.positive("a poll interval", pollInterval);
   }
 
   /** SIGTERM alone, no grace period, workers may leave, and the JVM exits with 143. */

@@ -6,17 +6,15 @@ import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.internal.Arguments;
 import dev.paceline.monitor.Monitor;
-import dev.paceline.monitor.internal.JobMonitor;
 import dev.paceline.monitor.internal.Recorder;
+import dev.paceline.ps.internal.coordinator.Chief;
 import dev.paceline.ps.internal.coordinator.Coordinator;
 import dev.paceline.ps.internal.coordinator.Settings;
-import dev.paceline.ps.internal.coordinator.Standby;
 import dev.paceline.ps.internal.worker.ClosureRun;
 import dev.paceline.remote.Session;
 import dev.paceline.rendezvous.Rendezvous;
-import dev.paceline.rendezvous.internal.Candidacy;
-import dev.paceline.rendezvous.internal.Discovery;
 import dev.paceline.strategy.Aggregation;
 import dev.paceline.strategy.EmbeddingTable;
 import dev.paceline.strategy.InputContext;
@@ -30,11 +28,8 @@ import dev.paceline.strategy.internal.Replicas;
 import dev.paceline.strategy.internal.Workers;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.transport.Credentials;
-import dev.paceline.transport.internal.Endpoint;
-import dev.paceline.transport.internal.Incarnation;
 import java.io.Serializable;
 import java.time.Duration;
-import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Supplier;
@@ -64,36 +59,32 @@ import org.slf4j.LoggerFactory;
 public final class ParameterServerStrategy implements Strategy, Serializable {
   private static final Logger LOG = LoggerFactory.getLogger(ParameterServerStrategy.class);
 
+  static {
+    Chief.INSIDE.offer(
+        ParameterServerStrategy.class, own -> onCoordinator(own.chief, "coordinate"));
+    Keeper.INSIDE.offer(
+        ParameterServerStrategy.class, own -> own.engine("save or restore a checkpoint").keeper());
+  }
+
   private final transient Replicas replicas;
   private final transient Partitioner partitioner;
   private final transient AtomicBoolean warned = new AtomicBoolean();
 
   // These are null in the copy that a closure has captured.
-  private final transient @Nullable Endpoint chiefEndpoint;
-  private final transient @Nullable JobMonitor monitor;
-  private final transient @Nullable Coordinator engine;
+  private final transient @Nullable Chief chief;
   private final transient @Nullable ClusterCoordinator coordinator;
-
-  /** Null too where there can be no standby. */
-  private final transient @Nullable Candidacy candidacy;
 
   private transient volatile boolean isUnfinished;
 
   private ParameterServerStrategy(
-      int replicasPerWorker,
-      Partitioner partitioner,
-      @Nullable Endpoint chiefEndpoint,
-      @Nullable JobMonitor monitor,
-      @Nullable Coordinator engine,
-      @Nullable Candidacy candidacy) {
-    this.candidacy = candidacy;
+      int replicasPerWorker, Partitioner partitioner, @Nullable Chief chief) {
     this.replicas = new Replicas(replicasPerWorker, Workers.ALONE);
     this.partitioner = partitioner;
-    this.chiefEndpoint = chiefEndpoint;
-    this.monitor = monitor;
-    this.engine = engine;
+    this.chief = chief;
     this.coordinator =
-        engine == null ? null : new ClusterCoordinator(engine, replicasPerWorker, this::close);
+        chief == null
+            ? null
+            : new ClusterCoordinator(chief.coordinator(), replicasPerWorker, this::close);
   }
 
   /** Connects with the default options. Returns once all servers answer; workers may come later. */
@@ -101,18 +92,14 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
     return builder(resolver).connect();
   }
 
+  /** Starts with the default options. */
   public static Builder builder(ClusterResolver resolver) {
     return new Builder(resolver);
   }
 
   /** The tasks that this strategy uses now, dead or alive. */
   public ClusterSpec cluster() {
-    return onCoordinator(engine, "ask for the cluster").roster().cluster();
-  }
-
-  /** What this strategy shows to its tasks, for other connections to them. */
-  public Credentials credentials() {
-    return onCoordinator(engine, "ask for the credentials").credentials();
+    return engine("ask for the cluster").roster().cluster();
   }
 
   /**
@@ -121,7 +108,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
    * 0 if a shard is lost.
    */
   public int copies() {
-    return onCoordinator(engine, "count the copies").copies();
+    return engine("count the copies").copies();
   }
 
   /** This strategy's one coordinator. */
@@ -135,7 +122,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
    * strategy.
    */
   public Session session() {
-    return onCoordinator(engine, "use the session").session();
+    return engine("use the session").session();
   }
 
   /** A new variable is split by the {@linkplain Builder#partitioner strategy's partitioner}. */
@@ -156,7 +143,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   public Variable variable(
       String name, Supplier<Tensor> initializer, Aggregation aggregation, Partitioner partitioner) {
     Replicas.requireOutside("create a variable");
-    return onCoordinator(engine, "create a variable")
+    return engine("create a variable")
         .catalog()
         .variable(name, initializer, aggregation, partitioner);
   }
@@ -165,7 +152,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
   @Override
   public EmbeddingTable table(String name, TableSpec spec) {
     Replicas.requireOutside("create a table");
-    return onCoordinator(engine, "create a table").catalog().table(name, spec);
+    return engine("create a table").catalog().table(name, spec);
   }
 
   /** The replicas of one worker. Workers do not run in step with each other. */
@@ -209,17 +196,12 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
   @Override
   public Monitor monitor() {
-    return onCoordinator(monitor, "use the monitor");
-  }
-
-  @Override
-  public Keeper keeper() {
-    return onCoordinator(engine, "save or restore a checkpoint").keeper();
+    return onCoordinator(chief, "use the monitor").monitor();
   }
 
   @Override
   public boolean isChief() {
-    return engine != null;
+    return chief != null;
   }
 
   /**
@@ -237,15 +219,11 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
    */
   @Override
   public void close() {
-    Coordinator own = onCoordinator(engine, "close the strategy");
-    try (chiefEndpoint;
-        monitor) {
-      if (candidacy == null) {
-        own.close();
-      } else if (!own.isClosed()) {
-        Standby.retire(candidacy, own, !isUnfinished);
-      }
-    }
+    onCoordinator(chief, "close the strategy").close(!isUnfinished);
+  }
+
+  private Coordinator engine(String action) {
+    return onCoordinator(chief, action).coordinator();
   }
 
   private static <T> T onCoordinator(@Nullable T part, String action) {
@@ -261,8 +239,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
   private record Shipped(int replicasPerWorker) implements Serializable {
     private Object readResolve() {
-      return new ParameterServerStrategy(
-          replicasPerWorker, Partitioner.fixed(1), null, null, null, null);
+      return new ParameterServerStrategy(replicasPerWorker, Partitioner.fixed(1), null);
     }
   }
 
@@ -293,31 +270,31 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
     /** How long a task may be silent before it counts as dead: 10 s. A crash is noticed at once. */
     public Builder heartbeatTimeout(Duration timeout) {
-      this.heartbeatTimeout = positive("heartbeatTimeout", timeout);
+      this.heartbeatTimeout = Arguments.positive("heartbeatTimeout", timeout);
       return this;
     }
 
     /** How long a cancelled closure may ignore its interrupt before it is abandoned: 10 s. */
     public Builder cancelTimeout(Duration timeout) {
-      this.cancelTimeout = positive("cancelTimeout", timeout);
+      this.cancelTimeout = Arguments.positive("cancelTimeout", timeout);
       return this;
     }
 
     /** How long to wait for each server to start, and for a worker while there is none: 30 min. */
     public Builder taskTimeout(Duration timeout) {
-      this.taskTimeout = positive("taskTimeout", timeout);
+      this.taskTimeout = Arguments.positive("taskTimeout", timeout);
       return this;
     }
 
     /** How many closures may wait for a worker before scheduling blocks: 262,144. */
     public Builder queueCapacity(int closures) {
-      this.queueCapacity = positive("queueCapacity", closures);
+      this.queueCapacity = Arguments.atLeast(1, "queueCapacity", closures);
       return this;
     }
 
     /** How often one closure may be alone on a worker that dies before it is given up: 5. */
     public Builder maxTries(int tries) {
-      this.maxTries = positive("maxTries", tries);
+      this.maxTries = Arguments.atLeast(1, "maxTries", tries);
       return this;
     }
 
@@ -339,8 +316,8 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
      * default.
      */
     public Builder staggerWorkers(Duration delay, Duration cap) {
-      this.startDelayPerWorker = positive("the delay", delay);
-      this.maxStartDelay = positive("the cap", cap);
+      this.startDelayPerWorker = Arguments.positive("the delay", delay);
+      this.maxStartDelay = Arguments.positive("the cap", cap);
       return this;
     }
 
@@ -360,7 +337,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
 
     /** Takes the servers at once, whoever has them. */
     public ParameterServerStrategy connect() {
-      return connect(settings(), null);
+      return around(Chief.connect(resolver, settings()));
     }
 
     /**
@@ -371,14 +348,11 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
      * @return nothing if another process has finished the job
      */
     public Optional<ParameterServerStrategy> connectOrStandBy() {
-      Settings settings = settings();
-      if (!Discovery.isNamed(resolver, System.getenv())) {
-        return Optional.of(connect(settings, null));
-      }
-      Rendezvous rendezvous = Discovery.find(resolver, System.getenv(), credentials, taskTimeout);
-      Candidacy candidacy = new Candidacy(rendezvous, heartbeatTimeout, taskTimeout);
-      return Standby.await(
-          candidacy, resolver.cluster(), settings, () -> connect(settings, candidacy));
+      return Chief.connectOrStandBy(resolver, settings()).map(this::around);
+    }
+
+    private ParameterServerStrategy around(Chief chief) {
+      return new ParameterServerStrategy(replicasPerWorker, partitioner, chief);
     }
 
     private Settings settings() {
@@ -392,7 +366,7 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
         throw new InvalidArgumentException("two copies need two parameter servers, not one");
       }
       return new Settings(
-          new Recorder("parameter servers", self(), true),
+          new Recorder("parameter servers", resolver.task().orElse(TaskId.chief()), true),
           credentials,
           heartbeatTimeout,
           cancelTimeout,
@@ -404,58 +378,6 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
           maxStartDelay);
     }
 
-    private TaskId self() {
-      return resolver.task().orElse(TaskId.chief());
-    }
-
-    /** A chief holds its own address, which answers health checks and keeps a second chief out. */
-    private @Nullable Endpoint listen(ClusterSpec cluster, boolean hasStandbys) {
-      if (resolver.task().filter(TaskId.chief()::equals).isEmpty()) {
-        return null;
-      }
-      try {
-        return Endpoint.start(
-            Incarnation.start(self()), cluster.address(self()), cluster, credentials, List.of());
-      } catch (FailedPreconditionException e) {
-        if (!hasStandbys) {
-          throw e;
-        }
-        LOG.info("Going on without the chief's address, which is another's: {}", e.getMessage());
-        return null;
-      }
-    }
-
-    private ParameterServerStrategy connect(Settings settings, @Nullable Candidacy candidacy) {
-      ClusterSpec cluster = resolver.cluster();
-      Endpoint endpoint = listen(cluster, candidacy != null);
-      JobMonitor monitor = null;
-      try {
-        monitor = new JobMonitor(settings.recorder(), cluster, credentials, System.getenv());
-        // One that does not listen reports through two servers, so that one may be down.
-        (endpoint != null ? List.of(self()) : cluster.tasks(TaskId.PS))
-            .stream().limit(2).map(cluster::address).forEach(monitor::reportThrough);
-        return new ParameterServerStrategy(
-            replicasPerWorker,
-            partitioner,
-            endpoint,
-            monitor,
-            new Coordinator(
-                cluster,
-                resolver.task(),
-                settings,
-                candidacy == null ? () -> {} : candidacy::confirm),
-            candidacy);
-      } catch (RuntimeException e) {
-        if (monitor != null) {
-          monitor.close();
-        }
-        if (endpoint != null) {
-          endpoint.close();
-        }
-        throw e;
-      }
-    }
-
     private static int copiesInEnvironment() {
       String value = System.getenv().getOrDefault("PACELINE_COPIES", "").strip();
       return switch (value) {
@@ -465,20 +387,6 @@ public final class ParameterServerStrategy implements Strategy, Serializable {
             throw new InvalidArgumentException(
                 "PACELINE_COPIES must be 1 or 2, not '" + value + "'");
       };
-    }
-
-    private static Duration positive(String option, Duration value) {
-      if (value.compareTo(Duration.ofMillis(1)) < 0 || value.compareTo(Duration.ofDays(365)) > 0) {
-        throw new InvalidArgumentException(option + " must be from 1 ms to 365 days, not " + value);
-      }
-      return value;
-    }
-
-    private static int positive(String option, int value) {
-      if (value < 1) {
-        throw new InvalidArgumentException(option + " must be at least 1, not " + value);
-      }
-      return value;
     }
   }
 }

@@ -1,6 +1,6 @@
 package dev.paceline.ps;
 
-import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.internal.Arguments;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 
@@ -15,7 +15,7 @@ public interface Partitioner {
 
   /** Splits every variable into this many shards. {@code fixed(1)} keeps it whole. */
   static Partitioner fixed(int shards) {
-    requirePositive("the number of shards", shards);
+    Arguments.atLeast(1, "the number of shards", shards);
     return (_, _) -> shards;
   }
 
@@ -24,14 +24,14 @@ public interface Partitioner {
    * {@code maxShards}. So a variable of at most that size stays whole.
    */
   static Partitioner minSize(long bytes, int maxShards) {
-    requirePositive("a shard's size", bytes);
+    Arguments.atLeast(1, "a shard's size", bytes);
     Partitioner bySize = (dtype, shape) -> Math.ceilDiv(shape.size() * dtype.byteSize(), bytes);
     return bySize.atMost(maxShards);
   }
 
   /** Uses the fewest shards that each have at most this size, or else a single row. */
   static Partitioner maxSize(long bytes) {
-    requirePositive("a shard's size", bytes);
+    Arguments.atLeast(1, "a shard's size", bytes);
     return (dtype, shape) -> {
       long rowBytes = shape.size() / shape.dim(0) * dtype.byteSize();
       return Math.ceilDiv(shape.dim(0), Math.max(1, bytes / rowBytes));
@@ -40,13 +40,7 @@ public interface Partitioner {
 
   /** A partitioner like this one that never makes more shards than this. */
   default Partitioner atMost(int maxShards) {
-    requirePositive("the number of shards", maxShards);
+    Arguments.atLeast(1, "the number of shards", maxShards);
     return (dtype, shape) -> Math.min(shards(dtype, shape), maxShards);
-  }
-
-  private static void requirePositive(String what, long value) {
-    if (value < 1) {
-      throw new InvalidArgumentException(what + " must be at least 1, not " + value);
-    }
   }
 }

@@ -3,6 +3,7 @@ package dev.paceline.ps;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.internal.Arguments;
 import dev.paceline.ps.internal.client.RemoteVariable;
 import dev.paceline.ps.internal.client.RoundsClient;
 import dev.paceline.ps.internal.client.Wire;
@@ -55,11 +56,10 @@ public record SyncReplicas(
       throw new InvalidArgumentException(
           "the global step must be an int64 scalar on a parameter server, not " + counter);
     }
-    if (gradients < 1 || replicas < 1 || initialTokens < 0 || !timeout.isPositive()) {
-      throw new InvalidArgumentException(
-          "gradients (%d), replicas (%d) and the time-out (%s) must be positive, and initial tokens (%d) at least 0"
-              .formatted(gradients, replicas, timeout, initialTokens));
-    }
+    Arguments.atLeast(1, "gradients", gradients);
+    Arguments.atLeast(1, "replicas", replicas);
+    Arguments.atLeast(0, "initialTokens", initialTokens);
+    Arguments.positive("timeout", timeout);
   }
 
   /**

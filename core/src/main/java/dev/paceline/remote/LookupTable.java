@@ -1,7 +1,6 @@
 package dev.paceline.remote;
 
 import dev.paceline.error.InvalidArgumentException;
-import dev.paceline.remote.internal.session.Footprint;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
@@ -16,7 +15,7 @@ import java.util.stream.LongStream;
  * An immutable map from strings or integers to tensors, such as a vocabulary. Put it on a device
  * with {@link Device#shared}, and it is sent once.
  */
-public final class LookupTable implements Serializable, Footprint.Sized {
+public final class LookupTable implements Serializable {
   /** What a hash map spends on an entry. */
   private static final long ENTRY_BYTES = 80;
 
@@ -79,7 +78,6 @@ public final class LookupTable implements Serializable, Footprint.Sized {
   }
 
   /** An estimate of its memory. */
-  @Override
   public long byteSize() {
     return byteSize;
   }

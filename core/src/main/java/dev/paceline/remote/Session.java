@@ -8,9 +8,9 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Arguments;
 import dev.paceline.remote.internal.session.Client;
 import dev.paceline.remote.internal.session.HostedCall;
-import dev.paceline.remote.internal.session.Waits;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Directory;
 import java.time.Duration;
@@ -113,7 +113,7 @@ public interface Session extends AutoCloseable {
 
     /** How long a task may be silent before it counts as dead: 10 s. A crash is noticed at once. */
     public Builder heartbeatTimeout(Duration timeout) {
-      this.heartbeatTimeout = Waits.requireValid(timeout);
+      this.heartbeatTimeout = Arguments.positive("a time-out", timeout);
       return this;
     }
 

@@ -1,7 +1,6 @@
 package dev.paceline.remote;
 
 import dev.paceline.error.InvalidArgumentException;
-import dev.paceline.remote.internal.session.Footprint;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
@@ -21,7 +20,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>Every refusal is an {@link InvalidArgumentException}.
  */
-public final class TensorList implements Serializable, Footprint.Sized {
+public final class TensorList implements Serializable {
   private static final int MAX_ITEMS = 1 << 24;
 
   private final DType dtype;
@@ -140,7 +139,6 @@ public final class TensorList implements Serializable, Footprint.Sized {
   }
 
   /** The bytes of its tensors. */
-  @Override
   public long byteSize() {
     return items.stream().filter(Objects::nonNull).mapToLong(Tensor::byteSize).sum();
   }

@@ -9,6 +9,7 @@ import dev.paceline.error.FunctionFailedException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Arguments;
 import dev.paceline.rendezvous.internal.Watches;
 import dev.paceline.transport.internal.Durations;
 import java.time.Duration;
@@ -72,12 +73,13 @@ public final class CoordinationService implements AutoCloseable {
   /**
    * Joins through a given rendezvous, which the service then owns and closes.
    *
-   * @param silenceLimit how long this process may be frozen or cut off before it counts as lost
+   * @param heartbeatTimeout how long this process may be frozen or cut off before it counts as lost
    */
   public static CoordinationService join(
-      ClusterResolver resolver, Rendezvous rendezvous, Duration silenceLimit) {
+      ClusterResolver resolver, Rendezvous rendezvous, Duration heartbeatTimeout) {
     try {
-      Presence self = new Presence(rendezvous, taskOf(resolver), silenceLimit);
+      Arguments.positive("heartbeatTimeout", heartbeatTimeout);
+      Presence self = new Presence(rendezvous, taskOf(resolver), heartbeatTimeout);
       return new CoordinationService(rendezvous, resolver.cluster().tasks(), self);
     } catch (RuntimeException e) {
       rendezvous.close();

@@ -20,13 +20,13 @@ final class Presence {
   private final Rendezvous rendezvous;
   private final Roster beforeJoining;
 
-  Presence(Rendezvous rendezvous, TaskId task, Duration silenceLimit) {
+  Presence(Rendezvous rendezvous, TaskId task, Duration heartbeatTimeout) {
     this.rendezvous = rendezvous;
     this.task = task;
     this.beforeJoining = Roster.read(rendezvous);
     // The pulse goes first, so that nobody sees this record without it. Closing the rendezvous
     // ends the lease.
-    if (!rendezvous.lease(silenceLimit).put(Roster.pulseKey(task), Roster.pulse(incarnation))) {
+    if (!rendezvous.lease(heartbeatTimeout).put(Roster.pulseKey(task), Roster.pulse(incarnation))) {
       throw refusal();
     }
     rendezvous.put(

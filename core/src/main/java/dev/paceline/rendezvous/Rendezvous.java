@@ -31,10 +31,10 @@ public interface Rendezvous extends AutoCloseable {
    * given}, or else the one that {@value #ADDRESS_VARIABLE} names, or else the one on the chief's
    * address, which the chief starts in this call. Tasks may call it in any order.
    *
-   * @param patience how long to wait for the rendezvous to come up
+   * @param timeout how long to wait for the rendezvous to come up
    */
-  static Rendezvous find(ClusterResolver resolver, Duration patience) {
-    return Discovery.find(resolver, System.getenv(), Credentials.fromEnvironment(), patience);
+  static Rendezvous find(ClusterResolver resolver, Duration timeout) {
+    return Discovery.find(resolver, System.getenv(), Credentials.fromEnvironment(), timeout);
   }
 
   /**
@@ -77,8 +77,8 @@ public interface Rendezvous extends AutoCloseable {
   /** A rendezvous that is not yet joined, and that lives in none of the job's tasks. */
   @FunctionalInterface
   interface Location {
-    /** Joins it, after waiting up to {@code patience} for it to answer. */
-    Rendezvous connect(Duration patience);
+    /** Joins it, after waiting up to {@code timeout} for it to answer. */
+    Rendezvous connect(Duration timeout);
 
     /** A resolver whose strategies and services meet here, whatever the environment names. */
     default ClusterResolver around(ClusterResolver resolver) {

@@ -8,6 +8,8 @@ import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Arguments;
+import dev.paceline.internal.Daemons;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Backoff;
 import dev.paceline.transport.internal.Directory;
@@ -17,7 +19,6 @@ import dev.paceline.transport.internal.Streams;
 import dev.paceline.transport.internal.wire.Applicant;
 import dev.paceline.transport.internal.wire.DirectoryGrpc;
 import java.time.Duration;
-import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
@@ -59,25 +60,12 @@ public final class JoiningWorker implements AutoCloseable {
     try (Peer found = awaitParameterServer(options.timeout)) {
       this.server = serve(options.task != null ? options.task : Directory.reserve(found), address);
     }
-    this.applying = Thread.ofPlatform().daemon().name("paceline-join").start(this::keepApplying);
+    this.applying = Daemons.start("join", this::keepApplying);
   }
 
   /** Describes a worker that joins the cluster of the task at this address. */
   public static Builder through(Address anyTask) {
     return new Builder(anyTask);
-  }
-
-  /**
-   * Describes this task if it has to join, because it is told of the parameter servers and of no
-   * worker that could lead. Kubeflow places dynamic workers so.
-   */
-  public static Optional<Builder> ifDynamic(ClusterSpec cluster, TaskId task) {
-    if (cluster.chief().isPresent() || !cluster.tasks(TaskId.WORKER).equals(List.of(task))) {
-      return Optional.empty();
-    }
-    return cluster.tasks(TaskId.PS).stream()
-        .findFirst()
-        .map(server -> through(cluster.address(server)).task(task).address(cluster.address(task)));
   }
 
   /** Its name. One that it was not given changes if a later job has a worker of that name. */
@@ -245,7 +233,7 @@ public final class JoiningWorker implements AutoCloseable {
 
     /** How long {@link #start} waits for the task and for a parameter server: 30 min. */
     public Builder timeout(Duration timeout) {
-      this.timeout = timeout;
+      this.timeout = Arguments.positive("timeout", timeout);
       return this;
     }
 

@@ -4,8 +4,8 @@ import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.PortRange;
 import dev.paceline.cluster.TaskId;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.preemption.internal.NoticeService;
 import dev.paceline.ps.internal.server.ParameterService;
@@ -63,8 +63,7 @@ public final class TaskServer implements AutoCloseable {
     try {
       jobsEnded.acquire();
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while serving", e);
+      throw Interrupts.cancelled("interrupted while serving", e);
     }
   }
 

@@ -62,7 +62,8 @@ public final class DistributedDataset implements Iterable<PerReplica<Batch>>, Se
     return switch (mode) {
       case BY_ELEMENT ->
           ReplicaFeed.inLockstep(
-              Internals.shares(local(), epoch, input.workerIndex() % workers, workers), replicas);
+              Internals.SHARER.of(local()).shares(epoch, input.workerIndex() % workers, workers),
+              replicas);
       case BY_FILE ->
           ReplicaFeed.voting(local().iterator(epoch), input.replicaCount(), strategy, input);
       case FROM_FUNCTION -> ReplicaFeed.voting(local().iterator(epoch), 1, strategy, input);

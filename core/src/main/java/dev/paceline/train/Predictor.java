@@ -1,13 +1,13 @@
 package dev.paceline.train;
 
 import dev.paceline.data.Batch;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.train.internal.Columns;
-import dev.paceline.train.internal.EngineModel;
 import dev.paceline.train.internal.Layout;
+import dev.paceline.train.internal.ModelEngine;
 import dev.paceline.train.internal.Replica;
 import dev.paceline.train.internal.Tables;
 import java.net.URI;
@@ -49,10 +49,7 @@ public final class Predictor implements AutoCloseable {
     this.model = model;
     this.tensors = export.tensors();
     this.origin = origin;
-    boolean waitsForData =
-        model instanceof EngineModel engine
-            && !engine.knowsInputShapes()
-            && export.exampleShapes().isEmpty();
+    boolean waitsForData = ModelEngine.lacksShapes(model) && export.exampleShapes().isEmpty();
     this.checked = waitsForData ? null : check(export.exampleShapes());
   }
 
@@ -82,8 +79,7 @@ public final class Predictor implements AutoCloseable {
     try {
       turns.acquire();
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting to predict", e);
+      throw Interrupts.cancelled("interrupted while waiting to predict", e);
     }
     try {
       Replica replica = borrow(batch);
@@ -124,7 +120,7 @@ public final class Predictor implements AutoCloseable {
   }
 
   private Checked check(Map<String, Shape> exampleShapes) {
-    Model shaped = model instanceof EngineModel engine ? engine.shapedBy(exampleShapes) : model;
+    Model shaped = ModelEngine.shaped(model, exampleShapes);
     Layout layout = Layout.of(shaped.initialWeights(0));
     return new Checked(
         shaped,

@@ -2,34 +2,26 @@ package dev.paceline.train;
 
 import dev.paceline.checkpoint.CheckpointManager;
 import dev.paceline.checkpoint.WarmStart;
-import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.internal.Arguments;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.optim.ParameterGroups;
 import dev.paceline.preemption.TerminationConfig;
 import dev.paceline.strategy.Strategy;
-import dev.paceline.tensor.Shape;
-import dev.paceline.train.internal.Backend;
 import dev.paceline.train.internal.Backends;
 import dev.paceline.train.internal.Checkpoints;
-import dev.paceline.train.internal.Columns;
 import dev.paceline.train.internal.Course;
-import dev.paceline.train.internal.EngineModel;
 import dev.paceline.train.internal.EvaluationPlan;
-import dev.paceline.train.internal.Evaluator;
 import dev.paceline.train.internal.FitNotices;
 import dev.paceline.train.internal.FitPlan;
-import dev.paceline.train.internal.Layout;
 import dev.paceline.train.internal.Recipe;
-import dev.paceline.train.internal.Role;
-import dev.paceline.train.internal.Tables;
+import dev.paceline.train.internal.Started;
 import java.net.URI;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -78,12 +70,9 @@ public final class Trainer {
   private CheckpointManager.@Nullable Builder checkpoints;
   private final Map<String, Checkpoints.Tracked> tracked = new LinkedHashMap<>();
   private @Nullable WarmStart warmStart;
-  private Duration evaluatorPatience = Duration.ofHours(1);
+  private Duration evaluatorTimeout = Duration.ofHours(1);
 
   private @Nullable Started started;
-
-  /** What exists once the weights do. The example shapes are empty if the model needed none. */
-  private record Started(Model model, Map<String, Shape> exampleShapes, Layout layout, Role role) {}
 
   private Trainer(Model model, Strategy strategy) {
     this.model = model;
@@ -118,7 +107,7 @@ public final class Trainer {
 
   /** Trains on at most this many examples at once, adding up their gradients to one update. */
   public Trainer microBatchSize(int examples) {
-    requirePositive("the micro-batch size", examples);
+    Arguments.atLeast(1, "the micro-batch size", examples);
     this.microBatchSize = examples;
     return this;
   }
@@ -131,7 +120,7 @@ public final class Trainer {
 
   /** Ends each fit after this many steps, if its epochs last longer. */
   public Trainer maxSteps(long steps) {
-    requirePositive("the step limit", steps);
+    Arguments.atLeast(1, "the step limit", steps);
     this.maxSteps = steps;
     return this;
   }
@@ -160,7 +149,7 @@ public final class Trainer {
 
   /** Evaluates a dataset after every so many steps, and after the last. */
   public Trainer validation(Dataset data, long everySteps) {
-    requirePositive("the number of steps between validations", everySteps);
+    Arguments.atLeast(1, "the number of steps between validations", everySteps);
     validation(data);
     this.validationSteps = OptionalLong.of(everySteps);
     return this;
@@ -248,6 +237,11 @@ public final class Trainer {
     return warmStart(WarmStart.from(source));
   }
 
+  /** Like {@link #warmStart(Path)}, for any storage. */
+  public Trainer warmStart(URI source) {
+    return warmStart(WarmStart.from(source));
+  }
+
   /** Like {@link #warmStart(Path)}, for a choice of weights, by the names that the model uses. */
   public Trainer warmStart(WarmStart source) {
     requireUnstarted("warmStart");
@@ -256,12 +250,9 @@ public final class Trainer {
   }
 
   /** How long an evaluator task waits for the next checkpoint before it gives up: an hour. */
-  public Trainer evaluatorPatience(Duration patience) {
-    requireUnstarted("evaluatorPatience");
-    if (!patience.isPositive()) {
-      throw new InvalidArgumentException("an evaluator cannot wait for " + patience);
-    }
-    this.evaluatorPatience = patience;
+  public Trainer evaluatorTimeout(Duration timeout) {
+    requireUnstarted("evaluatorTimeout");
+    this.evaluatorTimeout = Arguments.positive("evaluatorTimeout", timeout);
     return this;
   }
 
@@ -275,7 +266,7 @@ public final class Trainer {
    *     data, another batch size or another seed
    */
   public FitResult fit(Dataset data, int epochs) {
-    requirePositive("the number of epochs", epochs);
+    Arguments.atLeast(1, "the number of epochs", epochs);
     if (groups == null) {
       throw new FailedPreconditionException("set an optimizer before calling fit");
     }
@@ -296,8 +287,10 @@ public final class Trainer {
   private FitResult fit(
       Dataset data, long steps, ParameterGroups rules, Optional<FitPlan.Validation> validation) {
     Started run = start(data);
-    Map<String, Optimizer> optimizers = optimizers(rules, run.layout());
-    requireNoTableIsKept(optimizers.keySet());
+    Map<String, Optimizer> optimizers = run.optimizers(rules);
+    if (earlyStopping != null && earlyStopping.keepsBest()) {
+      run.requireNoTableAmong(optimizers.keySet());
+    }
     var callbacks =
         new FitPlan.Callbacks(
             List.copyOf(stepCallbacks),
@@ -348,73 +341,10 @@ public final class Trainer {
 
   private Started start(@Nullable Dataset data) {
     if (started == null) {
-      Model shaped = model;
-      Map<String, Shape> exampleShapes = Map.of();
-      if (data != null && model instanceof EngineModel engine && !engine.knowsInputShapes()) {
-        exampleShapes = Columns.exampleShapes(firstExamples(data));
-        shaped = engine.shapedBy(exampleShapes);
-      }
-      Weights initial = shaped.initialWeights(seed);
-      Layout layout = Layout.of(initial);
-      started = new Started(shaped, exampleShapes, layout, role(shaped, initial, layout));
+      var settings = new Course.Settings(checkpoints, tracked, warmStart);
+      started = Started.of(model, data, seed, strategy, settings, evaluatorTimeout);
     }
     return started;
-  }
-
-  private Role role(Model shaped, Weights initial, Layout layout) {
-    Backend backend = Backends.open(strategy, shaped, initial);
-    if (!Backends.isEvaluator(strategy)) {
-      var settings = new Course.Settings(checkpoints, tracked, warmStart);
-      return new Course(strategy, backend, layout, settings);
-    }
-    if (checkpoints == null) {
-      throw new FailedPreconditionException(
-          "an evaluator task follows the trainer's checkpoints, but it has no folder for them");
-    }
-    return new Evaluator(strategy, backend, checkpoints.folder(), evaluatorPatience);
-  }
-
-  private static Batch firstExamples(Dataset data) {
-    try (Dataset.Reader reader = data.open()) {
-      for (long index = 0; index < data.batchesPerEpoch(); index++) {
-        Batch batch = reader.read(0, index);
-        if (batch.size() > 0) {
-          return batch;
-        }
-      }
-    }
-    throw new InvalidArgumentException(
-        "the model takes its input shapes from the data, but a filter drops every example");
-  }
-
-  private Map<String, Optimizer> optimizers(ParameterGroups groups, Layout layout) {
-    Set<String> names = Tables.namesWith(model, layout);
-    names.removeAll(layout.state().keySet());
-    groups.check(names);
-    Map<String, Optimizer> optimizers = new HashMap<>();
-    for (String name : names) {
-      groups.optimizerFor(name).ifPresent(optimizer -> optimizers.put(name, optimizer));
-    }
-    for (String name : layout.parameters().keySet()) {
-      if (optimizers.containsKey(name) && !layout.spec(name).dtype().isFloating()) {
-        throw new InvalidArgumentException(
-            "'%s' is %s and cannot be trained; freeze it".formatted(name, layout.spec(name)));
-      }
-    }
-    if (optimizers.isEmpty()) {
-      throw new InvalidArgumentException("nothing to train: the model has no unfrozen parameter");
-    }
-    return optimizers;
-  }
-
-  private void requireNoTableIsKept(Set<String> trained) {
-    for (Embedding input : model.embeddings()) {
-      if (earlyStopping != null && earlyStopping.keepsBest() && trained.contains(input.table())) {
-        throw new FailedPreconditionException(
-            "early stopping cannot keep a second copy of table '%s' in memory: keep the best checkpoint instead"
-                .formatted(input.table()));
-      }
-    }
   }
 
   private Optional<FitPlan.Validation> validationPlan(Dataset training) {
@@ -441,12 +371,6 @@ public final class Trainer {
     if (started != null) {
       throw new FailedPreconditionException(
           "call " + setting + " before the trainer's weights are first used");
-    }
-  }
-
-  private static void requirePositive(String what, long value) {
-    if (value < 1) {
-      throw new InvalidArgumentException(what + " must be at least 1, not " + value);
     }
   }
 }

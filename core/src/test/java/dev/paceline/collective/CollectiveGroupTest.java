@@ -52,20 +52,20 @@ class CollectiveGroupTest {
           Tensor total = Tensor.of(new int[] {3, 3, 6, 9, 12, 15, 18, 21}, 4, 2);
 
           assertThat(group.tasks()).isEqualTo(TASKS);
-          assertThat(group.allReduce(rows, ReduceOp.SUM)).isEqualTo(total);
+          assertThat(group.allReduce(ReduceOp.SUM, rows)).isEqualTo(total);
           assertThat(rows.toIntArray()).startsWith(r, 1);
           assertThat(
-                  group.allReduce(List.of(Tensor.scalar(r * 1.0), Tensor.scalar(-r)), ReduceOp.MIN))
+                  group.allReduce(ReduceOp.MIN, List.of(Tensor.scalar(r * 1.0), Tensor.scalar(-r))))
               .containsExactly(Tensor.scalar(0.0), Tensor.scalar(-2));
           assertThat(group.broadcast(Tensor.scalar(r == 2), 2)).isEqualTo(Tensor.scalar(true));
           assertThat(group.allGather(List.of(Tensor.scalar(r), rows.slice(0, 1))))
               .containsExactly(
                   Tensor.of(new int[] {0, 1, 2}), Tensor.of(new int[] {0, 1, 1, 1, 2, 1}, 3, 2));
-          assertThat(group.reduceScatter(rows, ReduceOp.SUM))
+          assertThat(group.reduceScatter(ReduceOp.SUM, rows))
               .isEqualTo(total.slice(r == 0 ? 0 : r + 1, r + 2));
 
           Tensor wide = Tensor.full(DType.FLOAT32, Shape.of(2, 70_000), r);
-          assertThat(group.reduceScatter(List.of(wide, rows), ReduceOp.SUM))
+          assertThat(group.reduceScatter(ReduceOp.SUM, List.of(wide, rows)))
               .containsExactly(
                   Tensor.full(DType.FLOAT32, Shape.of(r < 2 ? 1 : 0, 70_000), 3),
                   total.slice(r == 0 ? 0 : r + 1, r + 2));
@@ -83,7 +83,7 @@ class CollectiveGroupTest {
         group -> {
           float[] values = new float[100_000];
           Arrays.fill(values, 1.001f);
-          group.allReduceInPlace(MemorySegment.ofArray(values), DType.FLOAT32, ReduceOp.SUM);
+          group.allReduceInPlace(ReduceOp.SUM, MemorySegment.ofArray(values), DType.FLOAT32);
           assertThat(values).containsOnly(3f);
         });
   }
@@ -94,7 +94,7 @@ class CollectiveGroupTest {
         resolver -> {
           for (int round = 0; round < 4; round++) {
             try (var group = CollectiveGroup.join(resolver)) {
-              assertThat(group.allReduce(Tensor.scalar(round), ReduceOp.SUM).longValue())
+              assertThat(group.allReduce(ReduceOp.SUM, Tensor.scalar(round)).longValue())
                   .isEqualTo(3L * round);
             }
           }
@@ -136,7 +136,7 @@ class CollectiveGroupTest {
   void aProgramWithoutAClusterIsAGroupOfOne() {
     try (var group = CollectiveGroup.join(ClusterResolver.of(ClusterSpec.empty()))) {
       assertThat(group.size()).isEqualTo(1);
-      assertThat(group.allReduce(Tensor.ones(2, 2), ReduceOp.MEAN)).isEqualTo(Tensor.ones(2, 2));
+      assertThat(group.allReduce(ReduceOp.MEAN, Tensor.ones(2, 2))).isEqualTo(Tensor.ones(2, 2));
     }
   }
 

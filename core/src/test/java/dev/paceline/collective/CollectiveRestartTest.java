@@ -42,7 +42,10 @@ class CollectiveRestartTest {
       MultiProcessRunner.Builder builder, TaskId victim, List<Moment> moments) {
     String name = victim.toString();
     try (var runner =
-        builder.workers(2).autoRestart(moments.size()).start(task -> work(task, name, moments))) {
+        builder
+            .workers(2)
+            .restartAutomatically(moments.size())
+            .start(task -> work(task, name, moments))) {
       for (int life = 0; life < moments.size(); life++) {
         runner.shared().awaitCount("ready " + life, 2, LIMIT);
         runner.kill(victim);
@@ -65,7 +68,7 @@ class CollectiveRestartTest {
       int life = (int) shared.increment("joins of " + task.id()) - 1;
       try (var group = CollectiveGroup.join(task.resolver(), options)) {
         if (life == moments.size()) {
-          return group.allReduce(Tensor.scalar(1f), ReduceOp.SUM).floatValue();
+          return group.allReduce(ReduceOp.SUM, Tensor.scalar(1f)).floatValue();
         }
         shared.increment("ready " + life);
         if (moments.get(life) == Moment.BEFORE_A_CALL) {
@@ -74,7 +77,7 @@ class CollectiveRestartTest {
         Tensor values =
             moments.get(life) == Moment.DURING_64_BY_64 ? Tensor.ones(64, 64) : Tensor.ones(1);
         while (true) {
-          values = group.allReduce(values, ReduceOp.MEAN);
+          values = group.allReduce(ReduceOp.MEAN, values);
         }
       } catch (UnavailableException e) {
         shared.map("blamed", String.class).put("life " + life, e.task().orElseThrow().toString());

@@ -255,7 +255,7 @@ class ElasticGroupTest {
 
   @Test
   void theWaitForTheMinimumIsBoundedAndNamesWhoIsMissing() {
-    var bounds = EAGER.withWorkers(2, 2).withPatience(Duration.ofMillis(300));
+    var bounds = EAGER.withWorkers(2, 2).withTimeout(Duration.ofMillis(300));
     try (var job = new MirroredThreads(2, bounds)) {
       assertThatThrownBy(job.start(0, strategy -> new Counter(strategy).count(1))::join)
           .cause()

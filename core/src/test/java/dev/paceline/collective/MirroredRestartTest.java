@@ -31,7 +31,7 @@ class MirroredRestartTest {
     try (var runner =
         MultiProcessRunner.builder()
             .workers(2)
-            .autoRestart(DEATHS.size() + 1)
+            .restartAutomatically(DEATHS.size() + 1)
             .jvmOptions("-XX:TieredStopAtLevel=1")
             .start(task -> task.id().equals(VICTIM) ? victim(task) : survivor(task))) {
       SharedState shared = runner.shared();
@@ -60,7 +60,7 @@ class MirroredRestartTest {
             .jvmOptions("-XX:TieredStopAtLevel=1")
             .start(MirroredRestartTest::lingerIfChief)) {
       assertThat(runner.await(TaskId.worker(1), LONG)).isFalse();
-      assertThat(runner.isAlive(TaskId.worker(0))).isTrue();
+      assertThat(runner.isRunning(TaskId.worker(0))).isTrue();
       runner.shared().set("last action done");
 
       assertThat(runner.await(TaskId.worker(0), LONG)).isTrue();

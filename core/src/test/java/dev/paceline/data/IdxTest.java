@@ -139,7 +139,7 @@ class IdxTest {
     Path file = write(idx(8, 6, 3, 2));
     URI mirrored = URI.create("mirror:" + file.toUri().getRawPath());
 
-    assertThat(Dataset.of(Idx.of("x", mirrored)).batchAt(0, 2).get("x").toIntArray())
+    assertThat(Dataset.of(Idx.of("x", DataFiles.of(mirrored))).batchAt(0, 2).get("x").toIntArray())
         .containsExactly(16, 17);
   }
 

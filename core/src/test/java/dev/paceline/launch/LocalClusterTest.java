@@ -61,7 +61,7 @@ class LocalClusterTest {
   void aProcessCanBeFrozenAndReturnsByItselfFromAKill() {
     long second;
     try (var cluster = LocalCluster.workers(1).restartAutomatically(1).startProcesses()) {
-      long first = cluster.pid(WORKER);
+      long first = cluster.pid(WORKER).orElseThrow();
       cluster.freeze(WORKER);
       await().atMost(LIMIT).until(() -> Processes.isStopped(first));
       cluster.thaw(WORKER);
@@ -72,7 +72,7 @@ class LocalClusterTest {
       cluster.awaitServing(WORKER);
       assertThat(greet(cluster)).isNotEqualTo(thawed);
 
-      second = cluster.pid(WORKER);
+      second = cluster.pid(WORKER).orElseThrow();
       cluster.freeze(WORKER);
     }
     assertThat(Processes.isGone(second)).isTrue();

@@ -63,7 +63,9 @@ class MultiProcessRunnerTest {
     Tensor captured = Tensor.of(new float[] {1, 2});
     List<String> streamed = new CopyOnWriteArrayList<>();
     var options = builder().chief().workers(1).parameterServers(1).evaluator();
-    options.environment("GREETING", "hello").streamOutput(streamed::add);
+    options
+        .environment("GREETING", "hello")
+        .output((task, line) -> streamed.add("[" + task + "] " + line));
     try (var runner =
         options.start(
             task -> {
@@ -149,7 +151,7 @@ class MultiProcessRunnerTest {
       await().atMost(PATIENCE).until(() -> Processes.isStopped(pid));
       runner.thaw(worker(0));
       await().atMost(PATIENCE).until(() -> !Processes.isStopped(pid));
-      assertThat(runner.isAlive(worker(0))).isTrue();
+      assertThat(runner.isRunning(worker(0))).isTrue();
       runner.freeze(worker(0));
     }
     assertThat(Processes.isGone(pid)).isTrue();
@@ -166,7 +168,7 @@ class MultiProcessRunnerTest {
                   System.out.println("pid " + ProcessHandle.current().pid());
                   return task.id().index() == 0 ? hang() : task.cluster().tasks().size();
                 })) {
-      assertThat(runner.isAlive(worker(1))).isFalse();
+      assertThat(runner.isRunning(worker(1))).isFalse();
       long first = runner.pid(worker(0)).orElseThrow();
       awaitLine(runner, worker(0), "pid " + first);
 
@@ -200,7 +202,7 @@ class MultiProcessRunnerTest {
     try (var runner =
         builder()
             .workers(2)
-            .autoRestart(3)
+            .restartAutomatically(3)
             .start(
                 task -> {
                   SharedState shared = task.shared();
@@ -264,7 +266,7 @@ class MultiProcessRunnerTest {
     try (var runner =
         builder()
             .workers(1)
-            .autoRestart(2)
+            .restartAutomatically(2)
             .start(
                 _ -> {
                   System.out.println("alive");
@@ -284,7 +286,7 @@ class MultiProcessRunnerTest {
         builder()
             .chief()
             .workers(1)
-            .autoRestart(5)
+            .restartAutomatically(5)
             .start(
                 task -> {
                   if (task.id().equals(chief())) {
@@ -310,7 +312,7 @@ class MultiProcessRunnerTest {
         builder()
             .chief()
             .parameterServers(1)
-            .autoRestart(5)
+            .restartAutomatically(5)
             .endWithChief()
             .rendezvousInChief()
             .start(

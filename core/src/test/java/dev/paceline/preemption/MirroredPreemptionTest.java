@@ -246,7 +246,7 @@ class MirroredPreemptionTest {
           handler.run(
               step -> {
                 script.during(worker, step);
-                count.assignAdd(strategy.group().allReduce(Tensor.scalar(1f), ReduceOp.MAX));
+                count.assignAdd(strategy.group().allReduce(ReduceOp.MAX, Tensor.scalar(1f)));
               });
         }
         return (long) count.read().doubleValue();

@@ -18,6 +18,7 @@ import dev.paceline.launch.internal.Ports;
 import dev.paceline.ps.internal.worker.ClosureRun;
 import dev.paceline.server.JoiningWorker;
 import dev.paceline.server.TaskServer;
+import dev.paceline.server.internal.DynamicWorker;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Directory;
@@ -156,10 +157,10 @@ class JoiningTest {
     }
     TfConfig leader = placed("{'0': '" + spec.address(W0) + "'}", servers, W0);
     TfConfig late = placed("{'3': '" + third + "'}", servers, TaskId.worker(3));
-    assertThat(JoiningWorker.ifDynamic(leader.cluster(), W0)).isEmpty();
+    assertThat(DynamicWorker.of(leader.cluster(), W0)).isEmpty();
 
     ParameterServerStrategy strategy = open(ParameterServerStrategy.connect(leader));
-    open(JoiningWorker.ifDynamic(late.cluster(), TaskId.worker(3)).orElseThrow().start());
+    open(DynamicWorker.of(late.cluster(), TaskId.worker(3)).orElseThrow().start());
 
     assertThat(whoRuns(strategy)).isEqualTo(TaskId.worker(3));
     assertThat(strategy.cluster().address(TaskId.worker(3))).isEqualTo(third);

@@ -188,7 +188,7 @@ class WorkerFailureTest {
                 })
             .fetch();
     TaskId frozen = substitute.equals(W0) ? W1 : W0;
-    assertThat(Processes.isStopped(cluster.pid(frozen))).isTrue();
+    assertThat(Processes.isStopped(cluster.pid(frozen).orElseThrow())).isTrue();
 
     cluster.thaw(frozen);
     cluster.kill(substitute);

@@ -141,7 +141,7 @@ class ElasticTrainingTest {
     Ending rejoined = runner.await(victim, LONG);
     runner.start(victim);
     Ending late = runner.await(victim, LONG);
-    assertThat(runner.isAlive(chief)).isTrue();
+    assertThat(runner.isRunning(chief)).isTrue();
     shared.set("last action done");
 
     assertFinishedBy(2, List.of(runner.await(chief, LONG), rejoined));
@@ -185,7 +185,7 @@ class ElasticTrainingTest {
             .workers(workers)
             .environment(Rendezvous.ADDRESS_VARIABLE, server.address().toString())
             .jvmOptions("-XX:TieredStopAtLevel=1")
-            .streamOutput(System.out::println)
+            .output((task, line) -> System.out.println("[" + task + "] " + line))
             .start(program::run);
     shared = runner.shared();
   }

@@ -92,7 +92,7 @@ class EvaluatorTest {
       List<Long> steps = new ArrayList<>();
       Trainer trainer =
           trainer(strategy, folder.toUri())
-              .evaluatorPatience(Duration.ofMillis(50))
+              .evaluatorTimeout(Duration.ofMillis(50))
               .onValidation((result, _) -> steps.add(result.step()));
 
       assertThatThrownBy(() -> trainer.fit(DATA, 2))

@@ -122,7 +122,7 @@ class TrainerRecoveryTest {
     return MultiProcessRunner.builder()
         .workers(2)
         .jvmOptions("-XX:TieredStopAtLevel=1")
-        .streamOutput(System.out::println);
+        .output((task, line) -> System.out.println("[" + task + "] " + line));
   }
 
   private MultiProcessRunner<Ending> start(MultiProcessRunner.Builder runner) {

@@ -14,8 +14,8 @@ import dev.paceline.tensor.Shape;
 import dev.paceline.tensor.Tensor;
 import dev.paceline.testing.Regression;
 import dev.paceline.train.Trap.Point;
-import dev.paceline.train.internal.EngineModel;
 import dev.paceline.train.internal.Layout;
+import dev.paceline.train.internal.ModelEngine;
 import dev.paceline.train.internal.Pass;
 import dev.paceline.train.internal.Replica;
 import java.io.Serializable;
@@ -116,7 +116,11 @@ record TrappedProgram(List<Trap> traps, Duration heartbeat, int minWorkers, Dura
   }
 
   /** Poses as an engine, since only a replica sees its weights being updated or sent. */
-  private static final class Watched extends Tracked implements EngineModel, Replica {
+  private static final class Watched extends Tracked implements ModelEngine, Replica {
+    static {
+      ModelEngine.INSIDE.offer(Watched.class, watched -> watched);
+    }
+
     private final BiConsumer<Point, Long> pass;
     private final Replica plain = Replica.of(new Tracked(), Layout.of(initialWeights(0)));
     private long step = -1;
@@ -137,7 +141,7 @@ record TrappedProgram(List<Trap> traps, Duration heartbeat, int minWorkers, Dura
     }
 
     @Override
-    public EngineModel shapedBy(Map<String, Shape> exampleShapes) {
+    public Model shapedBy(Map<String, Shape> exampleShapes) {
       return this;
     }
 

@@ -11,9 +11,10 @@ import dev.paceline.train.Embedding;
 import dev.paceline.train.Gradient;
 import dev.paceline.train.Gradients;
 import dev.paceline.train.LossSum;
+import dev.paceline.train.Model;
 import dev.paceline.train.StepContext;
 import dev.paceline.train.Weights;
-import dev.paceline.train.internal.EngineModel;
+import dev.paceline.train.internal.ModelEngine;
 import dev.paceline.train.internal.Pass;
 import dev.paceline.train.internal.Replica;
 import dev.paceline.train.internal.Tables;
@@ -25,7 +26,7 @@ import java.util.Map;
 import java.util.stream.Stream;
 
 /**
- * A DJL block or a TorchScript module, and a loss, as a {@link dev.paceline.train.Model}.
+ * A DJL block or a TorchScript module, and a loss, as a {@link Model}.
  *
  * {@snippet :
  * Model model = DjlModel.of(Shop::network, Loss::softmaxCrossEntropyLoss);
@@ -35,7 +36,7 @@ import java.util.stream.Stream;
  * y}, the input is its one other tensor, and the block is sized from the first data that a trainer
  * sees. Weights have DJL's names, such as {@code 02Linear_weight}, and its layout: [out, in].
  */
-public final class DjlModel implements EngineModel {
+public final class DjlModel implements Model {
   /** Makes a new object on each call, on whichever task needs one. */
   @FunctionalInterface
   public interface Factory<T> extends Serializable {
@@ -46,6 +47,7 @@ public final class DjlModel implements EngineModel {
   static {
     // As early as possible, in case the program goes on to use DJL directly.
     OfflineSwitches.setProperties();
+    ModelEngine.INSIDE.offer(DjlModel.class, model -> model.new Engine());
   }
 
   private final Network.Blueprint network;
@@ -175,23 +177,7 @@ public final class DjlModel implements EngineModel {
     }
   }
 
-  /** For Paceline's own use. */
-  @Override
-  public boolean knowsInputShapes() {
-    return !network.needsShapes() || !signature.shapes().isEmpty();
-  }
-
-  /** For Paceline's own use. */
-  @Override
-  public DjlModel shapedBy(Map<String, Shape> exampleShapes) {
-    return knowsInputShapes()
-        ? this
-        : with(signature.shapedBy(Tables.withInputs(embeddings, exampleShapes)));
-  }
-
-  /** For Paceline's own use. */
-  @Override
-  public Replica newReplica() {
+  Replica newReplica() {
     return new DjlReplica(network, loss, signature, placement, 0);
   }
 
@@ -201,5 +187,22 @@ public final class DjlModel implements EngineModel {
 
   private DjlModel with(Signature changed) {
     return new DjlModel(network, loss, changed, placement, embeddings);
+  }
+
+  private final class Engine implements ModelEngine {
+    @Override
+    public boolean knowsInputShapes() {
+      return !network.needsShapes() || !signature.shapes().isEmpty();
+    }
+
+    @Override
+    public Model shapedBy(Map<String, Shape> exampleShapes) {
+      return with(signature.shapedBy(Tables.withInputs(embeddings, exampleShapes)));
+    }
+
+    @Override
+    public Replica newReplica() {
+      return DjlModel.this.newReplica();
+    }
   }
 }

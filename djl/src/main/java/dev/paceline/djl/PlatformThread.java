@@ -1,6 +1,7 @@
 package dev.paceline.djl;
 
-import dev.paceline.error.CancelledException;
+import dev.paceline.internal.Daemons;
+import dev.paceline.internal.Interrupts;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
@@ -17,12 +18,7 @@ final class PlatformThread {
   /** Its thread starts when first needed and ends when idle, so there is nothing to close. */
   private final Executor executor =
       new ThreadPoolExecutor(
-          0,
-          1,
-          5,
-          TimeUnit.SECONDS,
-          new LinkedBlockingQueue<>(),
-          Thread.ofPlatform().name("paceline-djl").daemon().factory());
+          0, 1, 5, TimeUnit.SECONDS, new LinkedBlockingQueue<>(), Daemons.factory("djl"));
 
   <T> T run(Supplier<T> work) {
     if (!Thread.currentThread().isVirtual()) {
@@ -31,8 +27,7 @@ final class PlatformThread {
     try {
       return CompletableFuture.supplyAsync(work, executor).get();
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted during a training pass", e);
+      throw Interrupts.cancelled("interrupted during a training pass", e);
     } catch (ExecutionException e) {
       if (e.getCause() instanceof Error error) {
         throw error;

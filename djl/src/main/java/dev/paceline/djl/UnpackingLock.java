@@ -4,8 +4,8 @@ import static java.nio.file.StandardOpenOption.CREATE;
 import static java.nio.file.StandardOpenOption.WRITE;
 
 import ai.djl.engine.Engine;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.DeadlineExceededException;
+import dev.paceline.internal.Interrupts;
 import java.io.IOException;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
@@ -41,8 +41,7 @@ final class UnpackingLock implements AutoCloseable {
       LOG.debug("Loading libtorch without locking {}", cache, e);
     } catch (InterruptedException e) {
       lock.close();
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while another process unpacks libtorch", e);
+      throw Interrupts.cancelled("interrupted while another process unpacks libtorch", e);
     }
     return lock;
   }

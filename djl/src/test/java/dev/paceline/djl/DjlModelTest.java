@@ -140,7 +140,7 @@ class DjlModelTest {
                 Loss::l2Loss)
             .inputs("b", "a")
             .outputs("difference", "first")
-            .shapedBy(Map.of("a", Shape.of(), "b", Shape.of()));
+            .inputShapes(Shape.of(), Shape.of());
     Batch batch = Batch.of("a", Tensor.ones(1)).with("b", Tensor.of(new byte[] {(byte) 200}));
 
     Map<String, Tensor> outputs = model.predict(model.initialWeights(0), batch);

@@ -98,8 +98,8 @@ public final class Etcd implements Rendezvous.Location {
   }
 
   @Override
-  public Rendezvous connect(Duration patience) {
-    return EtcdRendezvous.connect(new Members(members, credentials(), login), prefix, patience);
+  public Rendezvous connect(Duration timeout) {
+    return EtcdRendezvous.connect(new Members(members, credentials(), login), prefix, timeout);
   }
 
   private ChannelCredentials credentials() {

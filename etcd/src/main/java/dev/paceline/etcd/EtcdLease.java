@@ -1,6 +1,7 @@
 package dev.paceline.etcd;
 
 import dev.paceline.error.PacelineException;
+import dev.paceline.internal.Daemons;
 import dev.paceline.rendezvous.Rendezvous;
 import io.etcd.jetcd.api.LeaseGrantRequest;
 import io.etcd.jetcd.api.LeaseGrantResponse;
@@ -45,8 +46,7 @@ final class EtcdLease implements Rendezvous.Lease {
             member -> LeaseGrpc.newBlockingStub(member).leaseGrant(request));
     this.id = grant.getID();
     Duration period = Duration.ofSeconds(grant.getTTL()).dividedBy(RENEWALS_PER_LIFE);
-    this.renewer =
-        Thread.ofPlatform().daemon().name("paceline-lease").start(() -> keepAlive(period));
+    this.renewer = Daemons.start("lease", () -> keepAlive(period));
   }
 
   @Override

@@ -3,7 +3,7 @@ package dev.paceline.etcd;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import com.google.protobuf.ByteString;
-import dev.paceline.error.CancelledException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.rendezvous.Snapshot;
 import dev.paceline.rendezvous.internal.Store;
@@ -127,8 +127,7 @@ final class EtcdRendezvous implements Rendezvous {
       stream.onNext(WatchRequest.newBuilder().setCreateRequest(create).build());
       var _ = over.await(timeout.toNanos(), NANOSECONDS);
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while watching " + members, e);
+      throw Interrupts.cancelled("interrupted while watching " + members, e);
     } finally {
       stream.cancel("the watch is over", null);
     }

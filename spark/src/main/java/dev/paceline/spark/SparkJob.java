@@ -5,10 +5,11 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.FunctionFailedException;
-import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.ResourceExhaustedException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Arguments;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.launch.internal.ChildMain;
 import dev.paceline.remote.RemoteSupplier;
 import dev.paceline.transport.Credentials;
@@ -48,7 +49,7 @@ public final class SparkJob {
   private final List<String> jvmOptions = new ArrayList<>();
   private final Map<String, String> environment = new HashMap<>();
   private Credentials credentials = Credentials.fromEnvironment();
-  private Duration slotPatience = Duration.ofMinutes(1);
+  private Duration slotTimeout = Duration.ofMinutes(1);
   private int workers = 1;
   private int parameterServers;
   private int retries = 3;
@@ -64,7 +65,7 @@ public final class SparkJob {
 
   /** Sets the number of workers. The first is also the chief. */
   public SparkJob workers(int count) {
-    workers = atLeast(1, "workers", count);
+    workers = Arguments.atLeast(1, "the number of workers", count);
     return this;
   }
 
@@ -72,22 +73,19 @@ public final class SparkJob {
    * Sets the number of parameter servers. With none, which is the default, training is mirrored.
    */
   public SparkJob parameterServers(int count) {
-    parameterServers = atLeast(0, "parameter servers", count);
+    parameterServers = Arguments.atLeast(0, "the number of parameter servers", count);
     return this;
   }
 
   /** Sets how often the program is started again after a lost task; 3 by default. */
   public SparkJob retries(int count) {
-    retries = atLeast(0, "retries", count);
+    retries = Arguments.atLeast(0, "the number of retries", count);
     return this;
   }
 
   /** Sets how long each try waits for executors to bring enough slots; a minute by default. */
-  public SparkJob slotPatience(Duration patience) {
-    if (patience.isNegative()) {
-      throw new InvalidArgumentException("cannot wait " + patience + " for slots");
-    }
-    slotPatience = patience;
+  public SparkJob slotTimeout(Duration timeout) {
+    slotTimeout = Arguments.notNegative("slotTimeout", timeout);
     return this;
   }
 
@@ -131,8 +129,7 @@ public final class SparkJob {
     try {
       return (T) runTries(plan(program));
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while training on Spark", e);
+      throw Interrupts.cancelled("interrupted while training on Spark", e);
     }
   }
 
@@ -199,12 +196,12 @@ public final class SparkJob {
           "%d workers and %d parameter servers need %d slots at once, and Spark has %d"
               .formatted(workers, parameterServers, needed, slots());
       if (spark.isLocal()
-          || Duration.ofNanos(System.nanoTime() - start).compareTo(slotPatience) >= 0) {
+          || Duration.ofNanos(System.nanoTime() - start).compareTo(slotTimeout) >= 0) {
         throw new ResourceExhaustedException(
             shortage + ": add executors or cores, lower spark.task.cpus, or ask for fewer tasks");
       }
       if (first) {
-        LOG.warn("Waiting up to {} s for executors: {}", slotPatience.toSeconds(), shortage);
+        LOG.warn("Waiting up to {} s for executors: {}", slotTimeout.toSeconds(), shortage);
       }
       Thread.sleep(100);
     }
@@ -219,12 +216,5 @@ public final class SparkJob {
 
   private static Stream<TaskId> tasks(String job, int count) {
     return IntStream.range(0, count).mapToObj(index -> new TaskId(job, index));
-  }
-
-  private static int atLeast(int least, String what, int count) {
-    if (count < least) {
-      throw new InvalidArgumentException("the number of " + what + " cannot be " + count);
-    }
-    return count;
   }
 }

@@ -31,14 +31,14 @@ public final class ClusterCheck {
       SparkJob job =
           SparkJob.on(spark)
               .credentials(Credentials.ofTlsFolder(folder.resolve("credentials")))
-              .slotPatience(Duration.ofMinutes(5))
+              .slotTimeout(Duration.ofMinutes(5))
               .retries(1);
       try (var rows = SparkRows.write(frame, folder, Column.int64("id"))) {
         train(job.workers(2), rows, folder.resolve("mirrored"), TaskId.worker(1));
         train(job.parameterServers(1), rows, folder.resolve("servers"), TaskId.ps(0));
       }
       try {
-        job.workers(3).slotPatience(Duration.ofSeconds(1)).run(() -> 0);
+        job.workers(3).slotTimeout(Duration.ofSeconds(1)).run(() -> 0);
       } catch (ResourceExhaustedException e) {
         System.out.println("refused: " + e.getMessage());
       }

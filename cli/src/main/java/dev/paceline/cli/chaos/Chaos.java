@@ -6,9 +6,9 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import dev.paceline.checkpoint.Safetensors;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.launch.internal.Exit;
 import dev.paceline.launch.internal.OutputLine;
 import dev.paceline.launch.internal.Ports;
@@ -265,8 +265,7 @@ public final class Chaos implements AutoCloseable {
       }
       return true;
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while running faults", e);
+      throw Interrupts.cancelled("interrupted while running faults", e);
     }
   }
 

@@ -1,6 +1,6 @@
 package dev.paceline.checkpoint.internal;
 
-import dev.paceline.error.CancelledException;
+import dev.paceline.internal.Interrupts;
 import java.util.concurrent.Semaphore;
 
 /** Lets one cut at a time use a job's snapshot memory, however many managers there are. */
@@ -12,8 +12,7 @@ public final class CutTurn {
     try {
       free.acquire();
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting for a checkpoint to be written", e);
+      throw Interrupts.cancelled("interrupted while waiting for a checkpoint to be written", e);
     }
   }
 

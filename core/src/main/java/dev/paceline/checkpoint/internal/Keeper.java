@@ -1,6 +1,7 @@
 package dev.paceline.checkpoint.internal;
 
 import dev.paceline.checkpoint.AppliedSteps;
+import dev.paceline.internal.Inside;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.Shape;
 import java.net.URI;
@@ -14,6 +15,9 @@ import java.util.function.Supplier;
  * the same calls, and the chief alone reads manifests and writes.
  */
 public interface Keeper {
+  /** Leads from a strategy to its keeper. */
+  Inside<Keeper> INSIDE = new Inside<>();
+
   /** A variable of the program, or a table, whose shape is that of a row. */
   record Declared(String name, boolean isTable, DType dtype, Shape shape) {
     public static Declared variable(String name, DType dtype, Shape shape) {

@@ -1,8 +1,12 @@
 package dev.paceline.checkpoint.internal;
 
+import dev.paceline.checkpoint.Checkpointable;
+import dev.paceline.checkpoint.WarmStart;
+import dev.paceline.internal.Inside;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
+import java.util.function.BiConsumer;
 
 /**
  * The variables that hold one trainer's weights, among all of a strategy's. Each is named by the
@@ -14,12 +18,20 @@ public record Scope(String prefix, Set<String> weights) {
   /** Where a checkpoint's state gives the prefix of the trainer that saved it. */
   public static final String STATE_KEY = "paceline.scope";
 
+  /** Leads from a {@link WarmStart} to its way of loading a scope. */
+  public static final Inside<BiConsumer<Checkpointable, Scope>> LOADER = new Inside<>();
+
   public Scope {
     weights = Set.copyOf(weights);
   }
 
   public static String prefixIn(Map<String, String> state) {
     return state.getOrDefault(STATE_KEY, "");
+  }
+
+  /** Loads these variables of a strategy, by the names that the model gives its weights. */
+  public void load(WarmStart source, Checkpointable strategy) {
+    LOADER.of(source).accept(strategy, this);
   }
 
   public String variable(String weight) {

@@ -11,6 +11,7 @@ import dev.paceline.error.ErrorCode;
 import dev.paceline.error.InternalException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Daemons;
 import dev.paceline.transport.internal.Links;
 import dev.paceline.transport.internal.Wire;
 import java.io.EOFException;
@@ -85,7 +86,7 @@ final class Watchdog {
 
   void start() {
     if (!peers.isEmpty()) {
-      Thread.ofPlatform().daemon().name("paceline-watchdog").start(this::run);
+      Daemons.start("watchdog", this::run);
     }
   }
 

@@ -3,6 +3,7 @@ package dev.paceline.launch.internal;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.ResourceExhaustedException;
+import dev.paceline.internal.Daemons;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -52,7 +53,7 @@ final class Child {
   }
 
   void begin() {
-    Thread.ofPlatform().name("paceline-keeper-" + task).daemon().start(this::keep);
+    Daemons.start("keeper-" + task, this::keep);
   }
 
   /** Returns once the first process exists and the listener has heard of it. */

@@ -3,6 +3,7 @@ package dev.paceline.launch.internal;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import dev.paceline.internal.Daemons;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.invoke.MethodHandle;
@@ -28,7 +29,7 @@ final class Lifeline {
   static void tieTo(long launcherPid) {
     boolean promised = askKernelToKillOrphan();
     if (!promised || !isChildOf(launcherPid)) {
-      Thread.ofPlatform().name("paceline-lifeline").daemon().start(() -> watch(launcherPid));
+      Daemons.start("lifeline", () -> watch(launcherPid));
     }
   }
 

@@ -1,7 +1,7 @@
 package dev.paceline.launch.internal;
 
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.internal.Interrupts;
 import java.io.IOException;
 import java.lang.ProcessBuilder.Redirect;
 import java.util.concurrent.TimeUnit;
@@ -40,8 +40,7 @@ public enum Signal {
     } catch (IOException e) {
       throw new FailedPreconditionException("cannot send " + what + ": " + e.getMessage(), e);
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while sending " + what, e);
+      throw Interrupts.cancelled("interrupted while sending " + what, e);
     }
   }
 }

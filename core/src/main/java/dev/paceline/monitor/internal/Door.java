@@ -7,6 +7,7 @@ import com.sun.net.httpserver.HttpsConfigurator;
 import com.sun.net.httpserver.HttpsParameters;
 import com.sun.net.httpserver.HttpsServer;
 import dev.paceline.cluster.Address;
+import dev.paceline.cluster.internal.HostNames;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Trust;
@@ -36,7 +37,8 @@ public final class Door {
     // The interface that the tasks listen on must not widen the dashboard's.
     Trust trust = Trust.toListen(credentials.boundTo(address.host()), address);
     this.address = address;
-    this.linkHost = EVERY_INTERFACE.contains(address.canonical().host()) ? ownHost : address.host();
+    this.linkHost =
+        EVERY_INTERFACE.contains(HostNames.canonical(address).host()) ? ownHost : address.host();
     this.token = trust.token("dashboard");
     this.tls = address.isLoopback() ? null : trust.sslContext().orElse(null);
   }
@@ -80,7 +82,9 @@ public final class Door {
     }
     try {
       Address named = Address.parse(hostHeader.replaceFirst("(:[0-9]+)?$", ":0"));
-      return tls != null || !named.needsLookUp() || named.host().equalsIgnoreCase(linkHost);
+      return tls != null
+          || !HostNames.needsLookUp(named)
+          || named.host().equalsIgnoreCase(linkHost);
     } catch (InvalidArgumentException _) {
       return false;
     }

@@ -6,6 +6,7 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.internal.Daemons;
 import dev.paceline.monitor.Monitor;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Endpoint;
@@ -224,7 +225,7 @@ public final class JobMonitor implements Monitor, AutoCloseable {
   }
 
   private void start(Runnable body) {
-    threads.add(Thread.ofPlatform().daemon().name("paceline-monitor").start(body));
+    threads.add(Daemons.start("monitor", body));
   }
 
   private static Address dashboardAddress(String text) {

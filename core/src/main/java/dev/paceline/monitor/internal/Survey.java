@@ -5,9 +5,9 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Directory;
 import dev.paceline.transport.internal.Durations;
@@ -103,8 +103,7 @@ public record Survey(List<Answer> tasks, @Nullable Report report) {
       }
       return visits;
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while asking the tasks", e);
+      throw Interrupts.cancelled("interrupted while asking the tasks", e);
     } finally {
       threads.shutdownNow(); // Without waiting: the look-up of a name ignores an interrupt.
     }

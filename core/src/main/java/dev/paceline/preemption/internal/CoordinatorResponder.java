@@ -7,6 +7,7 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.monitor.internal.Recorder;
 import dev.paceline.monitor.internal.Report.Kind;
 import dev.paceline.ps.ParameterServerStrategy;
+import dev.paceline.ps.internal.coordinator.Chief;
 import dev.paceline.strategy.internal.Wish;
 import java.time.Duration;
 import java.util.HashMap;
@@ -104,7 +105,12 @@ public final class CoordinatorResponder implements Responder {
       for (TaskId task : cluster.tasks(job)) {
         lines.computeIfAbsent(
             task,
-            _ -> new TaskLine(task, cluster.address(task), strategy.credentials(), this::hear));
+            _ ->
+                new TaskLine(
+                    task,
+                    cluster.address(task),
+                    Chief.INSIDE.of(strategy).coordinator().credentials(),
+                    this::hear));
       }
     }
   }

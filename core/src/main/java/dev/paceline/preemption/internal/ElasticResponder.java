@@ -22,7 +22,7 @@ public final class ElasticResponder {
   private boolean hasSavedTheEnd;
 
   public ElasticResponder(MultiWorkerMirroredStrategy strategy, Vigil vigil) {
-    StrategyParts parts = strategy.parts();
+    StrategyParts parts = StrategyParts.INSIDE.of(strategy);
     this.strategy = strategy;
     this.engine = parts.engine().get();
     this.vigil = vigil;

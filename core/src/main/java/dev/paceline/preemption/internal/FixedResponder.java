@@ -6,10 +6,12 @@ import static java.util.Objects.requireNonNull;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.CollectiveGroup;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.collective.internal.StrategyParts;
 import dev.paceline.error.AbortedException;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Daemons;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.rendezvous.Snapshot;
 import dev.paceline.strategy.ReduceOp;
@@ -56,11 +58,8 @@ public final class FixedResponder implements Responder {
     // A name of its own, since the rendezvous may hold the proposals of a job's earlier life.
     Tensor name = group.broadcast(Tensor.scalar(ThreadLocalRandom.current().nextLong()), 0);
     this.keys = "preemption/" + Long.toHexString(name.longValue()) + "/";
-    this.rendezvous = group.size() == 1 ? null : strategy.parts().rendezvous();
-    this.watcher =
-        rendezvous == null
-            ? null
-            : Thread.ofPlatform().daemon().name("paceline-step-agreement").start(this::watch);
+    this.rendezvous = group.size() == 1 ? null : StrategyParts.INSIDE.of(strategy).rendezvous();
+    this.watcher = rendezvous == null ? null : Daemons.start("step-agreement", this::watch);
   }
 
   @Override
@@ -116,8 +115,7 @@ public final class FixedResponder implements Responder {
     try {
       TimeUnit.NANOSECONDS.timedWait(this, nanosLeft);
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while agreeing on a step to save", e);
+      throw Interrupts.cancelled("interrupted while agreeing on a step to save", e);
     }
   }
 
@@ -137,7 +135,7 @@ public final class FixedResponder implements Responder {
   }
 
   private int highest(int own) {
-    return (int) group.allReduce(Tensor.scalar((long) own), ReduceOp.MAX).longValue();
+    return (int) group.allReduce(ReduceOp.MAX, Tensor.scalar((long) own)).longValue();
   }
 
   private void watch() {

@@ -1,5 +1,6 @@
 package dev.paceline.preemption.internal;
 
+import dev.paceline.internal.Daemons;
 import dev.paceline.preemption.Notice;
 import dev.paceline.preemption.NoticeWatcher;
 import dev.paceline.preemption.TerminationConfig;
@@ -28,10 +29,9 @@ final class Notices implements AutoCloseable {
             .watcher()
             .map(
                 watcher ->
-                    Thread.ofPlatform()
-                        .daemon()
-                        .name("paceline-notice-watcher")
-                        .start(() -> await(watcher, config.pollInterval()).ifPresent(listener)))
+                    Daemons.start(
+                        "notice-watcher",
+                        () -> await(watcher, config.pollInterval()).ifPresent(listener)))
             .orElse(null);
   }
 

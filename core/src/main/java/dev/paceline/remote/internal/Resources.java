@@ -1,7 +1,7 @@
 package dev.paceline.remote.internal;
 
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.internal.Interrupts;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -82,8 +82,7 @@ public final class Resources<K, V> implements AutoCloseable {
       try {
         wait();
       } catch (InterruptedException e) {
-        Thread.currentThread().interrupt();
-        throw new CancelledException("interrupted while another thread was building a value", e);
+        throw Interrupts.cancelled("interrupted while another thread was building a value", e);
       }
     }
     return built.get(key);

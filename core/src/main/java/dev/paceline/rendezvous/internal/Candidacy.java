@@ -3,6 +3,7 @@ package dev.paceline.rendezvous.internal;
 import dev.paceline.error.AbortedException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Daemons;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.rendezvous.Snapshot;
 import dev.paceline.rendezvous.internal.Term.Stage;
@@ -62,7 +63,7 @@ public final class Candidacy implements AutoCloseable {
     this.rendezvous = rendezvous;
     this.timeToLive = timeToLive;
     this.patience = patience;
-    this.keeper = Thread.ofPlatform().daemon().name("paceline-candidacy").start(this::stayAlive);
+    this.keeper = Daemons.start("candidacy", this::stayAlive);
   }
 
   /** Waits for as long as another chief lives. */

@@ -2,7 +2,8 @@ package dev.paceline.rendezvous.internal;
 
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
-import dev.paceline.error.CancelledException;
+import dev.paceline.internal.Daemons;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.rendezvous.internal.wire.MeetingGrpc;
 import dev.paceline.rendezvous.internal.wire.Renewal;
@@ -42,7 +43,7 @@ final class HeldLease implements Rendezvous.Lease {
     Renewal renewal = Renewal.newBuilder().setTimeToLiveMillis(timeToLive.toMillis()).build();
     stream.onNext(renewal);
     this.id = await(granted);
-    Thread.ofPlatform().daemon().name("paceline-lease").start(() -> keepAlive(renewal));
+    Daemons.start("lease", () -> keepAlive(renewal));
   }
 
   @Override
@@ -81,8 +82,7 @@ final class HeldLease implements Rendezvous.Lease {
       throw client.unavailable("does not answer", e);
     } catch (InterruptedException e) {
       stream.cancel("interrupted", e);
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting for a lease", e);
+      throw Interrupts.cancelled("interrupted while waiting for a lease", e);
     }
   }
 

@@ -4,6 +4,7 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.internal.Daemons;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Endpoint;
@@ -26,9 +27,7 @@ public final class RendezvousServer implements AutoCloseable {
   @SuppressWarnings("FutureReturnValueIgnored") // The ticks end with the executor.
   private RendezvousServer(Address address, Credentials credentials) {
     endpoint = Endpoint.start(Incarnation.start(NAME), address, credentials, List.of(service));
-    ticker =
-        Executors.newSingleThreadScheduledExecutor(
-            Thread.ofPlatform().daemon().name("paceline-rendezvous").factory());
+    ticker = Executors.newSingleThreadScheduledExecutor(Daemons.factory("rendezvous"));
     ticker.scheduleWithFixedDelay(service::tick, 0, MeetingService.TICK_MILLIS, MILLISECONDS);
   }
 

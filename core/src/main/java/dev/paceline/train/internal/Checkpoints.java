@@ -58,7 +58,7 @@ public final class Checkpoints implements Saver {
       Checkpointable strategy,
       Backend backend) {
     this.manager = settings.open(strategy);
-    this.keeper = strategy.keeper();
+    this.keeper = Keeper.INSIDE.of(strategy);
     this.backend = backend;
     this.tracked = tracked;
     manager.track(Scope.STATE_KEY, backend.scope()::prefix, _ -> {});

@@ -58,7 +58,7 @@ public final class Course implements Role {
       }
     } else if (checkpoints == null || !checkpoints.resume()) {
       if (settings.warmStart() != null) {
-        settings.warmStart().loadInto(strategy, backend.scope());
+        backend.scope().load(settings.warmStart(), strategy);
       }
       backend.adopt(List.of());
     }

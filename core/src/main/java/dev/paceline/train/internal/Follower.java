@@ -4,10 +4,10 @@ import dev.paceline.checkpoint.Checkpoint;
 import dev.paceline.checkpoint.Checkpointable;
 import dev.paceline.checkpoint.WarmStart;
 import dev.paceline.checkpoint.internal.Scope;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.DataLossException;
 import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.NotFoundException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.storage.Storage;
 import dev.paceline.transport.internal.Durations;
 import java.net.URI;
@@ -78,7 +78,7 @@ final class Follower {
     for (URI location : all.reversed().stream().filter(Predicate.not(passed::contains)).toList()) {
       try {
         Stored stored = Stored.of(Checkpoint.open(location));
-        WarmStart.from(location).weightsOnly().loadInto(strategy, scope);
+        scope.load(WarmStart.from(location).weightsOnly(), strategy);
         passed.addAll(all);
         return Optional.of(stored);
       } catch (NotFoundException | DataLossException e) {
@@ -94,8 +94,7 @@ final class Follower {
     try {
       Thread.sleep(time);
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting for a checkpoint", e);
+      throw Interrupts.cancelled("interrupted while waiting for a checkpoint", e);
     }
   }
 }

@@ -12,6 +12,7 @@ import dev.paceline.collective.ElasticLoop.Totals;
 import dev.paceline.collective.ElasticVariable;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
 import dev.paceline.collective.Share;
+import dev.paceline.collective.internal.StrategyParts;
 import dev.paceline.data.Batch;
 import dev.paceline.data.Dataset;
 import dev.paceline.monitor.internal.Phase;
@@ -62,11 +63,14 @@ final class MirroredBackend implements Backend {
     group = strategy.elastic();
     recorder = Recorder.of(strategy.monitor());
     layout = Layout.of(initial);
-    keeper = strategy.keeper();
-    scope = new Scope(group.newScope("trainer"), Tables.namesWith(model, layout));
+    keeper = Keeper.INSIDE.of(strategy);
+    StrategyParts parts = StrategyParts.INSIDE.of(strategy);
+    int number = parts.nextTrainer().getAsInt();
+    scope =
+        new Scope(number == 0 ? "" : "trainer-" + number + "/", Tables.namesWith(model, layout));
     tables = Tables.in(strategy, scope.prefix(), model, layout);
     replica = tables.feeding(Replica.of(model, layout));
-    strategy.onClose(replica::close);
+    parts.onClose().accept(replica::close);
     replica.load(initial);
     for (String name : layout.names()) {
       Layout.Spec spec = layout.spec(name);

@@ -21,9 +21,10 @@ public interface Replica extends AutoCloseable {
   }
 
   static Replica of(Model model, Layout layout) {
-    return model instanceof EngineModel engine
-        ? engine.newReplica()
-        : new PlainReplica(model, layout);
+    return ModelEngine.INSIDE
+        .find(model)
+        .map(ModelEngine::newReplica)
+        .orElseGet(() -> new PlainReplica(model, layout));
   }
 
   /**

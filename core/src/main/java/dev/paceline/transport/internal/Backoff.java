@@ -1,6 +1,6 @@
 package dev.paceline.transport.internal;
 
-import dev.paceline.error.CancelledException;
+import dev.paceline.internal.Interrupts;
 import java.time.Duration;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -33,8 +33,7 @@ public final class Backoff {
     try {
       Thread.sleep(pauseMillis);
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting for " + awaited, e);
+      throw Interrupts.cancelled("interrupted while waiting for " + awaited, e);
     }
     pauseMillis = Math.min(MAX_PAUSE_MILLIS, pauseMillis * 3 / 2);
   }

@@ -5,6 +5,7 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.cluster.internal.HostNames;
 import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
@@ -98,7 +99,7 @@ public final class Directory {
   }
 
   private static String entry(ClusterSpec cluster, TaskId task) {
-    return cluster.contains(task) ? cluster.address(task).canonical().toString() : "none";
+    return cluster.contains(task) ? HostNames.canonical(cluster.address(task)).toString() : "none";
   }
 
   private static Listing listing(Peer task) {

@@ -1,6 +1,7 @@
 package dev.paceline.transport.internal;
 
 import dev.paceline.cluster.Address;
+import dev.paceline.cluster.internal.HostNames;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.transport.Credentials;
 import java.net.InetAddress;
@@ -76,7 +77,7 @@ public final class Hosts {
     while (true) {
       InetSocketAddress socket = resolve(address);
       if ((!socket.isUnresolved() && wanted.test(socket.getAddress()))
-          || !address.needsLookUp()
+          || !HostNames.needsLookUp(address)
           || backoff.waited().compareTo(patience) >= 0) {
         return socket;
       }

@@ -3,9 +3,9 @@ package dev.paceline.transport.internal;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.concurrent.TimeUnit.MINUTES;
 
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.transport.Credentials;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -64,8 +64,7 @@ public final class Issuer {
     } catch (IOException | GeneralSecurityException e) {
       throw new FailedPreconditionException("cannot make credentials in " + folder + ": " + e, e);
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while making credentials", e);
+      throw Interrupts.cancelled("interrupted while making credentials", e);
     }
   }
 

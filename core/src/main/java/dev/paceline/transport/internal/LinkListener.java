@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.PortRange;
 import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.internal.Daemons;
 import dev.paceline.transport.Credentials;
 import java.io.IOException;
 import java.net.BindException;
@@ -54,7 +55,7 @@ public final class LinkListener implements AutoCloseable {
     Trust trust = Trust.toListen(credentials, advertised);
     InetAddress bound = Hosts.toBind(credentials, advertised).getAddress();
     LinkListener listener = new LinkListener(bind(bound, ports), host, trust, handler);
-    Thread.ofPlatform().daemon().name("paceline-link-listener").start(listener::acceptAll);
+    Daemons.start("link-listener", listener::acceptAll);
     return listener;
   }
 
@@ -103,7 +104,7 @@ public final class LinkListener implements AutoCloseable {
       try {
         SocketChannel channel = socket.accept();
         track(channel);
-        Thread.ofPlatform().daemon().name("paceline-link").start(() -> admit(channel));
+        Daemons.start("link", () -> admit(channel));
       } catch (IOException e) {
         if (socket.isOpen()) { // Out of descriptors, most likely, which passes.
           LOG.warn("Cannot accept a link on {}: {}", address, e.toString());

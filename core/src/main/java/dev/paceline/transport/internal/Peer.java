@@ -6,6 +6,7 @@ import com.google.protobuf.ByteString;
 import com.google.protobuf.InvalidProtocolBufferException;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
+import dev.paceline.cluster.internal.HostNames;
 import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
@@ -171,7 +172,7 @@ public final class Peer implements AutoCloseable {
           "the cluster lists %s at %s, but %s answers there, from port %d"
               .formatted(expected, address, found, identity.getPort());
       // A name can lag behind a move, while another task has been given the old address.
-      throw address.needsLookUp()
+      throw HostNames.needsLookUp(address)
           ? new UnavailableException(message, expected, null)
           : new FailedPreconditionException(message, expected, null);
     }

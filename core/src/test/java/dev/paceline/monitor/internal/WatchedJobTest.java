@@ -11,6 +11,7 @@ import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.ElasticOptions;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.collective.internal.StrategyParts;
 import dev.paceline.data.Dataset;
 import dev.paceline.launch.LocalCluster;
 import dev.paceline.launch.internal.Ports;
@@ -197,7 +198,7 @@ class WatchedJobTest {
     Trainer trainer = trainer(strategy);
     trainer.fit(DATA, 1);
     if (strategy.task().index() == 0) {
-      strategy.parts().engine().get().close();
+      StrategyParts.INSIDE.of(strategy).engine().get().close();
       Recorder.of(strategy.monitor()).becameChief(false);
     } else {
       trainer.fit(DATA, 1);

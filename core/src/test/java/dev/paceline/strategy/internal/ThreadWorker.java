@@ -2,7 +2,6 @@ package dev.paceline.strategy.internal;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.paceline.checkpoint.internal.Keeper;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.monitor.Monitor;
 import dev.paceline.strategy.Aggregation;
@@ -90,11 +89,6 @@ final class ThreadWorker implements Strategy, Workers {
 
   @Override
   public Monitor monitor() {
-    throw new UnsupportedOperationException();
-  }
-
-  @Override
-  public Keeper keeper() {
     throw new UnsupportedOperationException();
   }
 

@@ -4,9 +4,10 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.internal.Communicator;
 import dev.paceline.collective.internal.Mesh;
 import dev.paceline.error.AbortedException;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Daemons;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.transport.internal.Durations;
 import java.time.Duration;
@@ -58,7 +59,7 @@ final class ElasticCrew implements Crew {
       throw e;
     }
     membership = new Membership(mesh.self(), rules, first);
-    watcher = Thread.ofPlatform().daemon().name("paceline-membership").start(() -> watch(first));
+    watcher = Daemons.start("membership", () -> watch(first));
   }
 
   @Override
@@ -288,8 +289,7 @@ final class ElasticCrew implements Crew {
       try {
         ElasticCrew.this.wait(TICK_MILLIS);
       } catch (InterruptedException e) {
-        Thread.currentThread().interrupt();
-        throw new CancelledException("interrupted while waiting for " + reason, e);
+        throw Interrupts.cancelled("interrupted while waiting for " + reason, e);
       }
     }
 

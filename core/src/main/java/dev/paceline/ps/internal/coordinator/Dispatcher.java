@@ -7,6 +7,7 @@ import dev.paceline.error.AbortedException;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.ps.internal.protocol.Attempt;
 import dev.paceline.ps.internal.protocol.Closure;
 import dev.paceline.ps.internal.protocol.Scheduler;
@@ -263,8 +264,7 @@ final class Dispatcher {
         change.await();
       }
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting for closures", e);
+      throw Interrupts.cancelled("interrupted while waiting for closures", e);
     }
   }
 

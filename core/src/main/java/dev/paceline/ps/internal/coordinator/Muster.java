@@ -3,8 +3,8 @@ package dev.paceline.ps.internal.coordinator;
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.protocol.Succession;
 import dev.paceline.ps.internal.protocol.Succession.Witness;
@@ -112,8 +112,7 @@ final class Muster {
       return members;
     } catch (InterruptedException e) {
       members.values().forEach(Member::close);
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting for the parameter servers", e);
+      throw Interrupts.cancelled("interrupted while waiting for the parameter servers", e);
     } catch (RuntimeException e) {
       members.values().forEach(Member::close);
       throw e;

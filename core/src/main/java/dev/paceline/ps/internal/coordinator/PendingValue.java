@@ -2,9 +2,9 @@ package dev.paceline.ps.internal.coordinator;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.ps.RemoteValue;
 import dev.paceline.ps.internal.protocol.Closure;
 import dev.paceline.ps.internal.wire.StepName;
@@ -88,8 +88,7 @@ final class PendingValue<T extends @Nullable Object> implements RemoteValue<T>, 
       throw new DeadlineExceededException(
           "the closure did not end within " + Durations.text(timeout), e);
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting for a closure", e);
+      throw Interrupts.cancelled("interrupted while waiting for a closure", e);
     }
   }
 

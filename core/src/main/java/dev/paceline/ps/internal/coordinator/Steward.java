@@ -9,6 +9,7 @@ import dev.paceline.error.CancelledException;
 import dev.paceline.error.InternalException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.monitor.internal.Report.Kind;
 import dev.paceline.ps.internal.protocol.Mapper;
 import dev.paceline.ps.internal.protocol.Maps;
@@ -295,8 +296,7 @@ final class Steward {
     try {
       NANOSECONDS.timedWait(this, Duration.ofMillis(TICK_MILLIS).toNanos());
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting for the parameter servers", e);
+      throw Interrupts.cancelled("interrupted while waiting for the parameter servers", e);
     }
   }
 }

@@ -1,5 +1,6 @@
 package dev.paceline.ps.internal.coordinator;
 
+import dev.paceline.internal.Daemons;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -13,7 +14,7 @@ final class Threads {
 
   synchronized Threads start(String name, Runnable task) {
     started.removeIf(thread -> !thread.isAlive());
-    started.add(Thread.ofPlatform().daemon().name("paceline-" + name).start(task));
+    started.add(Daemons.start(name, task));
     return this;
   }
 

@@ -4,6 +4,7 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.error.AbortedException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.internal.Daemons;
 import dev.paceline.ps.internal.protocol.Ledger.Testimony;
 import dev.paceline.ps.internal.server.BufferPool.Buffer;
 import dev.paceline.ps.internal.wire.Answers;
@@ -88,7 +89,7 @@ final class Copy {
       former.release();
     }
     if (next != null) {
-      Thread.ofPlatform().daemon().name("paceline-feed").start(() -> next.fill(() -> image(next)));
+      Daemons.start("feed", () -> next.fill(() -> image(next)));
     }
   }
 

@@ -1,8 +1,8 @@
 package dev.paceline.ps.internal.server;
 
 import dev.paceline.error.AbortedException;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.DeadlineExceededException;
+import dev.paceline.internal.Interrupts;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 
@@ -70,8 +70,7 @@ final class Gate {
         }
       }
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while a checkpoint was copied", e);
+      throw Interrupts.cancelled("interrupted while a checkpoint was copied", e);
     }
   }
 

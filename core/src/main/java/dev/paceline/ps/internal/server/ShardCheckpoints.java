@@ -6,10 +6,11 @@ import dev.paceline.checkpoint.internal.Probe;
 import dev.paceline.checkpoint.internal.Snapshot;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.AbortedException;
-import dev.paceline.error.CancelledException;
 import dev.paceline.error.InternalException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.internal.Daemons;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.ps.internal.wire.CheckpointReply;
 import dev.paceline.ps.internal.wire.CheckpointRequest;
 import dev.paceline.ps.internal.wire.Load;
@@ -148,7 +149,7 @@ final class ShardCheckpoints {
 
   private static FutureTask<CheckpointReply> start(Callable<CheckpointReply> work) {
     FutureTask<CheckpointReply> chore = new FutureTask<>(work);
-    Thread.ofPlatform().daemon().name("paceline-checkpoint").start(chore);
+    Daemons.start("checkpoint", chore);
     return chore;
   }
 
@@ -191,8 +192,7 @@ final class ShardCheckpoints {
           ? own
           : new InternalException("a checkpoint failed on " + self + ": " + e.getCause(), e);
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException(self + " was interrupted", e);
+      throw Interrupts.cancelled(self + " was interrupted", e);
     }
   }
 }

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import dev.paceline.error.CancelledException;
+import dev.paceline.internal.Daemons;
 import dev.paceline.ps.internal.client.Servers;
 import dev.paceline.ps.internal.wire.JobInfo;
 import dev.paceline.ps.internal.wire.ToCoordinator;
@@ -20,9 +21,7 @@ final class WorkerSession implements StreamObserver<ToWorker> {
   private final WorkerService.Host host;
   private final ScheduledThreadPoolExecutor timer =
       new ScheduledThreadPoolExecutor(
-          1,
-          Thread.ofPlatform().daemon().name("paceline-worker-timer").factory(),
-          new ThreadPoolExecutor.DiscardPolicy());
+          1, Daemons.factory("worker-timer"), new ThreadPoolExecutor.DiscardPolicy());
   private final Uplink uplink;
   private final Fetcher fetcher;
   private @Nullable Servers servers;

@@ -1,6 +1,7 @@
 package dev.paceline.remote.internal.session;
 
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.internal.Daemons;
 import dev.paceline.remote.internal.Codec;
 import dev.paceline.remote.internal.Payload;
 import java.time.Duration;
@@ -59,9 +60,7 @@ final class Caller {
   private final AtomicBoolean sweeping = new AtomicBoolean();
   private final ScheduledThreadPoolExecutor timer =
       new ScheduledThreadPoolExecutor(
-          1,
-          Thread.ofPlatform().daemon().name("paceline-session-timer").factory(),
-          new ThreadPoolExecutor.DiscardPolicy());
+          1, Daemons.factory("session-timer"), new ThreadPoolExecutor.DiscardPolicy());
 
   /** Once the session is closed all work fails at once, so whoever brings it can do it. */
   private final ExecutorService threads =
@@ -71,7 +70,7 @@ final class Caller {
           10,
           TimeUnit.SECONDS,
           new SynchronousQueue<>(),
-          Thread.ofPlatform().daemon().name("paceline-session").factory(),
+          Daemons.factory("session"),
           (work, _) -> work.run());
 
   /** {@code home} is the stay whose functions make these calls, or null on the client. */

@@ -6,6 +6,7 @@ import dev.paceline.cluster.DeviceName;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.internal.Arguments;
 import dev.paceline.remote.Device;
 import dev.paceline.remote.MemoryReport;
 import dev.paceline.remote.Ref;
@@ -99,7 +100,7 @@ final class DeviceView implements Device, Serializable {
 
   @Override
   public Device withTimeout(Duration timeout) {
-    return new DeviceView(session, id, executor, Waits.requireValid(timeout));
+    return new DeviceView(session, id, executor, Arguments.positive("a time-out", timeout));
   }
 
   @Override

@@ -1,6 +1,8 @@
 package dev.paceline.remote.internal.session;
 
 import dev.paceline.data.Batch;
+import dev.paceline.remote.LookupTable;
+import dev.paceline.remote.TensorList;
 import dev.paceline.remote.internal.Codec;
 import dev.paceline.tensor.Tensor;
 import java.lang.reflect.Array;
@@ -21,7 +23,7 @@ public final class Footprint {
   private static final long OBJECT_BYTES = 16;
   private static final int MAX_OBJECTS = 1 << 20;
 
-  /** A value of Paceline's own that knows its size. */
+  /** An internal value that knows its size. */
   public interface Sized {
     long byteSize();
   }
@@ -62,6 +64,8 @@ public final class Footprint {
   private static long measure(Object value, Consumer<@Nullable Object> parts) {
     return switch (value) {
       case Tensor tensor -> tensor.byteSize();
+      case TensorList list -> list.byteSize();
+      case LookupTable table -> table.byteSize();
       case Sized sized -> sized.byteSize();
       case String text -> text.length();
       case byte[] _, boolean[] _ -> Array.getLength(value);

@@ -2,6 +2,7 @@ package dev.paceline.remote.internal.session;
 
 import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.internal.Arguments;
 import dev.paceline.remote.Device;
 import dev.paceline.remote.Ref;
 import dev.paceline.remote.internal.Payload;
@@ -65,7 +66,7 @@ final class RemoteRef<T extends @Nullable Object> implements Ref<T>, Serializabl
   @Override
   public T fetch(Duration timeout) {
     FutureTask<T> fetching = new FutureTask<>(this::fetch);
-    Waits.requireValid(timeout);
+    Arguments.positive("a time-out", timeout);
     session.caller().threads().execute(fetching);
     try {
       if (!Waits.ends(fetching, timeout, place.device())) {

@@ -4,6 +4,7 @@ import dev.paceline.cluster.PortRange;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.UnavailableException;
+import dev.paceline.internal.Daemons;
 import dev.paceline.remote.internal.CodeHost;
 import dev.paceline.remote.internal.Payload;
 import dev.paceline.remote.internal.Thrown;
@@ -186,7 +187,7 @@ public final class SessionService extends SessionsGrpc.SessionsImplBase implemen
       }
       HostedSession ended = session == null ? null : sessions.remove(session.stay());
       if (ended != null) {
-        Thread.ofPlatform().daemon().name("paceline-session-end").start(ended::close);
+        Daemons.start("session-end", ended::close);
       }
     }
   }

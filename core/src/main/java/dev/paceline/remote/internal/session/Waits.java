@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import dev.paceline.error.CancelledException;
 import dev.paceline.error.InternalException;
-import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.error.ResourceExhaustedException;
 import dev.paceline.transport.internal.Failures;
@@ -18,15 +17,6 @@ import org.jspecify.annotations.Nullable;
 /** Waits that end in errors of the family. */
 public final class Waits {
   private Waits() {}
-
-  public static Duration requireValid(Duration timeout) {
-    if (timeout.compareTo(Duration.ofMillis(1)) < 0
-        || timeout.compareTo(Duration.ofDays(365)) > 0) {
-      throw new InvalidArgumentException(
-          "a time-out must be from 1 ms to 365 days, not " + timeout);
-    }
-    return timeout;
-  }
 
   static <T extends @Nullable Object> T await(Future<T> future, Object awaited) {
     try {

@@ -4,6 +4,7 @@ import dev.paceline.error.CancelledException;
 import dev.paceline.error.ErrorCode;
 import dev.paceline.error.InputFailedException;
 import dev.paceline.error.PacelineException;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.ps.ClusterCoordinator;
 import dev.paceline.ps.RemoteValue;
 import dev.paceline.remote.RemoteSupplier;
@@ -129,8 +130,7 @@ final class InFlight<T extends @Nullable Object> {
       pending.remove(value);
       return value;
     } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancelledException("interrupted while waiting for a training step", e);
+      throw Interrupts.cancelled("interrupted while waiting for a training step", e);
     }
   }
 }

@@ -86,10 +86,10 @@ public final class ServerBackend implements Backend {
   @Override
   public void load(Stored checkpoint) {
     AppliedSteps others;
-    try (Keeper.Cut present = strategy.keeper().cut()) {
+    try (Keeper.Cut present = Keeper.INSIDE.of(strategy).cut()) {
       others = present.applied();
     }
-    strategy.keeper().load(checkpoint.plan(scope, checkpoint.appliedOver(others, scope)));
+    Keeper.INSIDE.of(strategy).load(checkpoint.plan(scope, checkpoint.appliedOver(others, scope)));
   }
 
   @Override

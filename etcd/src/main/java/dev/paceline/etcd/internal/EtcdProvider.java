@@ -1,6 +1,7 @@
-package dev.paceline.etcd;
+package dev.paceline.etcd.internal;
 
 import dev.paceline.error.InvalidArgumentException;
+import dev.paceline.etcd.Etcd;
 import dev.paceline.rendezvous.Rendezvous;
 import java.nio.file.Path;
 import java.util.Map;
@@ -8,7 +9,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.function.BiConsumer;
 
-/** Makes an {@link Etcd} from the environment. It is public only for the service loader. */
+/** Makes an {@link Etcd} from the environment. */
 public final class EtcdProvider implements Rendezvous.Provider {
   @Override
   public Set<String> schemes() {

@@ -1,0 +1,66 @@
+package dev.paceline.checkpoint;
+
+import dev.paceline.checkpoint.internal.Keeper;
+import dev.paceline.checkpoint.internal.LoadPlan;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.monitor.internal.Recorder;
+import dev.paceline.monitor.internal.Report.Kind;
+import dev.paceline.storage.Storage;
+import java.net.URI;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.Consumer;
+import java.util.function.Predicate;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Chooses a checkpoint on the chief, checks that it fits the program, and loads it everywhere. */
+record Restorer(Keeper keeper, Recorder recorder, BackgroundWriter writer, UserState state) {
+  private static final Logger LOG = LoggerFactory.getLogger(CheckpointManager.class);
+
+  interface Finder {
+    Optional<Checkpoint> find(Consumer<Restored.Skipped> skipped);
+  }
+
+  Optional<Restored> load(Finder finder, Predicate<String> names) {
+
+    Optional<Restored> found = decide(finder, names);
+    found.ifPresent(
+        restored -> {
+          keeper.load(plan(restored.location(), names, restored.applied()));
+
+          String news =
+              "Restored step " + restored.step() + " from " + Storage.describe(restored.location());
+          LOG.info(news);
+          recorder.event(Kind.RESTORED, null, news);
+        });
+    return found;
+  }
+
+  Optional<Restored> decide(Finder finder, Predicate<String> names) {
+    return keeper.decide(() -> choose(finder, names)).stream().findFirst();
+  }
+
+  /** Returns one or none, as a list, which can travel to other workers. */
+  private List<Restored> choose(Finder finder, Predicate<String> names) {
+    try {
+      writer.await();
+    } catch (UnavailableException _) {
+      // The save fell with the server whose loss this restore is to mend. The writer logged it.
+    }
+    List<Restored.Skipped> skipped = new ArrayList<>();
+    Checkpoint found = finder.find(skipped::add).orElse(null);
+    if (found == null) {
+      return List.of();
+    }
+    plan(found.location(), names, found.applied())
+        .checkFits(keeper.variables(), names, state.missingFrom(found.state()));
+    return List.of(
+        new Restored(found.location(), found.step(), found.applied(), found.state(), skipped));
+  }
+
+  private static LoadPlan plan(URI checkpoint, Predicate<String> names, AppliedSteps applied) {
+    return new LoadPlan(checkpoint, name -> Optional.of(name).filter(names), true, applied);
+  }
+}

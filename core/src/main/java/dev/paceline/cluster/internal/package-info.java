@@ -1,0 +1,5 @@
+/** Not API. */
+@NullMarked
+package dev.paceline.cluster.internal;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,5 @@
+/** Not API. */
+@NullMarked
+package dev.paceline.etcd.internal;
+
+import org.jspecify.annotations.NullMarked;
