@@ -15,6 +15,8 @@ public interface RemoteValue<T extends @Nullable Object> {
    * Waits for the closure, and returns a copy of its result or throws its error.
    *
    * @throws CancelledException if the closure was cancelled, in which case a step changed nothing
+   * @throws dev.paceline.error.FailedPreconditionException if it is a step with a result, and
+   *     {@linkplain #wasSkipped was skipped}
    */
   T fetch();
 
@@ -28,7 +30,7 @@ public interface RemoteValue<T extends @Nullable Object> {
   /** Whether the closure has ended in any way, so that {@link #fetch()} will not wait. */
   boolean isDone();
 
-  /** Whether this is a named step that had been applied before. It did not run, and gives null. */
+  /** Waits for the closure, and says whether it is a named step that had been applied before, and so did not run. */
   boolean wasSkipped();
 
   /**

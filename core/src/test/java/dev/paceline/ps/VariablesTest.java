@@ -4,6 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
+import dev.paceline.remote.RemoteSupplier;
+import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.FunctionFailedException;
 import dev.paceline.error.InvalidArgumentException;
 import dev.paceline.error.NonFiniteException;
@@ -187,6 +189,28 @@ class VariablesTest {
     assertThat(v.read().longValue() + w.read().longValue()).isEqualTo(15);
     assertThat(values.stream().filter(RemoteValue::wasSkipped)).hasSize(45);
     assertThat(coordinator.appliedSteps("s")).isEqualTo(15);
+  }
+
+  @Test
+  void aSkippedStepSaysThatItHasNoResult() {
+    Variable v = first;
+    StepId id = new StepId("s", 0);
+    RemoteSupplier<Double> step =
+        () -> {
+          v.assignAdd(1);
+          return 0.5;
+        };
+
+    RemoteValue<Double> applied = coordinator.scheduleStep(id, step);
+    RemoteValue<Double> skipped = coordinator.scheduleStep(id, step);
+
+    assertThat(skipped.wasSkipped()).isTrue();
+    assertThatThrownBy(skipped::fetch)
+        .isInstanceOf(FailedPreconditionException.class)
+        .hasMessageContaining("wasSkipped");
+    assertThat(applied.fetch()).isEqualTo(0.5);
+    assertThat(coordinator.scheduleStep(id, () -> v.assignAdd(1)).fetch()).isNull();
+    assertThat(v.read().longValue()).isOne();
   }
 
   @Test

@@ -3,6 +3,7 @@ package dev.paceline.ps.internal.coordinator;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import dev.paceline.error.DeadlineExceededException;
+import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.internal.Interrupts;
 import dev.paceline.ps.RemoteValue;
@@ -26,9 +27,11 @@ import org.jspecify.annotations.Nullable;
 /** A closure's result. It stays as bytes until someone asks, so unread results cost little. */
 final class PendingValue<T extends @Nullable Object> implements RemoteValue<T>, Unshippable {
   private static final Payload SKIPPED = Codec.encode(null);
+  private static final Duration FOREVER = Duration.ofNanos(Long.MAX_VALUE);
 
   private final Shipments shipments;
   private final Consumer<Closure> canceller;
+  private final boolean hasResult;
   private final CompletableFuture<Payload> result = new CompletableFuture<>();
 
   /** Let go of at the end, so that keeping a result does not keep what its function captured. */
@@ -36,8 +39,9 @@ final class PendingValue<T extends @Nullable Object> implements RemoteValue<T>, 
 
   private volatile boolean skipped;
 
-  PendingValue(Shipments shipments, Consumer<Closure> canceller) {
+  PendingValue(Shipments shipments, Consumer<Closure> canceller, boolean hasResult) {
     this.shipments = shipments;
+    this.hasResult = hasResult;
     this.canceller = canceller;
   }
 
@@ -75,15 +79,27 @@ final class PendingValue<T extends @Nullable Object> implements RemoteValue<T>, 
 
   @Override
   public T fetch() {
-    return fetch(Duration.ofNanos(Long.MAX_VALUE));
+    return fetch(FOREVER);
   }
 
   @Override
   public T fetch(Duration timeout) {
-    try {
-      return unpack(result.get(NANOSECONDS.convert(timeout), NANOSECONDS));
-    } catch (ExecutionException e) {
+    awaitEnd(timeout);
+    if (result.isCompletedExceptionally()) {
       throw Failures.rethrown((PacelineException) result.exceptionNow());
+    }
+    if (skipped && hasResult) {
+      throw new FailedPreconditionException(
+          "a step of this name was applied earlier, so this one has no result: ask wasSkipped() first");
+    }
+    return unpack(result.resultNow());
+  }
+
+  private void awaitEnd(Duration timeout) {
+    try {
+      result.get(NANOSECONDS.convert(timeout), NANOSECONDS);
+    } catch (ExecutionException _) {
+      // A failure is an end too.
     } catch (TimeoutException e) {
       throw new DeadlineExceededException(
           "the closure did not end within " + Durations.text(timeout), e);
@@ -99,6 +115,7 @@ final class PendingValue<T extends @Nullable Object> implements RemoteValue<T>, 
 
   @Override
   public boolean wasSkipped() {
+    awaitEnd(FOREVER);
     return skipped;
   }
 

@@ -152,8 +152,12 @@ final class ServerFit implements AutoCloseable {
 
   /** Returns whether the step was news. A skipped one was applied earlier, and is counted. */
   private boolean report(RemoteValue<Outcome> step) {
+    if (step.wasSkipped()) {
+      unreported.remove(step);
+      return false;
+    }
     Outcome outcome = step.fetch();
-    if (unreported.remove(step) == null || step.wasSkipped()) {
+    if (unreported.remove(step) == null) {
       return false;
     }
     record = record.plus(1, outcome.examples());
