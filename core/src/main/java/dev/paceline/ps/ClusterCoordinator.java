@@ -77,7 +77,8 @@ public final class ClusterCoordinator implements AutoCloseable {
 
   /**
    * Schedules a step, or skips it if one of this name has been applied, be it under an earlier
-   * coordinator. A step that wrote nothing does not count as applied. One that {@linkplain RemoteValue#wasSkipped was skipped} has no result.
+   * coordinator. A step that wrote nothing does not count as applied. One that {@linkplain
+   * RemoteValue#wasSkipped was skipped} has no result.
    */
   public <T extends @Nullable Object> RemoteValue<T> scheduleStep(
       StepId id, RemoteSupplier<T> function) {

@@ -30,7 +30,10 @@ public interface RemoteValue<T extends @Nullable Object> {
   /** Whether the closure has ended in any way, so that {@link #fetch()} will not wait. */
   boolean isDone();
 
-  /** Waits for the closure, and says whether it is a named step that had been applied before, and so did not run. */
+  /**
+   * Waits for the closure, and says whether it is a named step that had been applied before, and so
+   * did not run.
+   */
   boolean wasSkipped();
 
   /**

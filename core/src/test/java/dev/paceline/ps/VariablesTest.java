@@ -4,7 +4,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
-import dev.paceline.remote.RemoteSupplier;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.FunctionFailedException;
 import dev.paceline.error.InvalidArgumentException;
@@ -12,6 +11,7 @@ import dev.paceline.error.NonFiniteException;
 import dev.paceline.launch.LocalCluster;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.ps.internal.client.RemoteVariable;
+import dev.paceline.remote.RemoteSupplier;
 import dev.paceline.strategy.StepId;
 import dev.paceline.strategy.Variable;
 import dev.paceline.tensor.DType;

@@ -36,7 +36,8 @@ import java.util.Random;
 
 /**
  * Predicts clicks from a site, an ad and two numbers. Each day's run goes on from the day before's.
- * It reads {@code FOLDER/day-N.csv}, with the columns clicked, site, ad, price and position, and makes that file up if it is missing.
+ * It reads {@code FOLDER/day-N.csv}, with the columns clicked, site, ad, price and position, and
+ * makes that file up if it is missing.
  *
  * <pre>
  * ./paceline launch --ps 1 Clicks.java clicks 1

@@ -20,13 +20,12 @@ final class KilledRun {
   static List<String> of(RemoteRunnable program, TaskId victim) {
     var cluster = MultiProcessRunner.builder().chief().workers(1).parameterServers(1);
     try (var runner =
-        cluster
-            .start(
-                task -> {
-                  System.setOut(pacedBy(task.shared()));
-                  program.run();
-                  return true;
-                })) {
+        cluster.start(
+            task -> {
+              System.setOut(pacedBy(task.shared()));
+              program.run();
+              return true;
+            })) {
       runner.shared().await("training", PATIENCE);
       runner.kill(victim);
       assertThat(runner.exitCode(victim)).as("128 plus SIGKILL").hasValue(137);

@@ -64,7 +64,10 @@ record Page(String name, List<String> prose, List<Block> blocks) {
         continue;
       }
       List<String> code =
-          lines.stream().skip(at + 1).takeWhile(line -> !line.strip().equals(fence.group(1))).toList();
+          lines.stream()
+              .skip(at + 1)
+              .takeWhile(line -> !line.strip().equals(fence.group(1)))
+              .toList();
       if (at + 1 + code.size() == lines.size()) {
         throw new IllegalArgumentException(name + ":" + (at + 1) + ": this block is never closed");
       }

@@ -17,9 +17,9 @@ import javax.tools.SimpleJavaFileObject;
 import javax.tools.ToolProvider;
 
 /**
- * Compiles blocks of Java from Markdown. One that begins with an import is a whole file, and gets no
- * help. Any other may use what {@link #CONTEXT} declares for its page, and holds either statements
- * or, if a line begins with {@code static}, the members of a class named {@code Shop}.
+ * Compiles blocks of Java from Markdown. One that begins with an import is a whole file, and gets
+ * no help. Any other may use what {@link #CONTEXT} declares for its page, and holds either
+ * statements or, if a line begins with {@code static}, the members of a class named {@code Shop}.
  */
 final class Snippets {
   private static final String CONTEXT = "cli/src/test/resources/docs/context.md";
@@ -39,7 +39,8 @@ final class Snippets {
         units.add(new Unit(block, scope, ""));
         continue;
       }
-      units.add(new Unit(declarations(context, block.page()), scope + header + "class Context {", "}"));
+      units.add(
+          new Unit(declarations(context, block.page()), scope + header + "class Context {", "}"));
       String shop = scope + header + "class Shop extends Context {";
       units.add(
           MEMBER.matcher(block.code()).find()
@@ -77,7 +78,9 @@ final class Snippets {
     return page + ":" + error.getLineNumber() + ": " + error.getMessage(Locale.ROOT);
   }
 
-  /** A block in its wrapping, padded so that its lines have the numbers that they have on the page. */
+  /**
+   * A block in its wrapping, padded so that its lines have the numbers that they have on the page.
+   */
   private static final class Unit extends SimpleJavaFileObject {
     private final String page;
     private final String source;

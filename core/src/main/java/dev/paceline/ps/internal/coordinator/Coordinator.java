@@ -8,11 +8,11 @@ import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.error.PacelineException;
 import dev.paceline.monitor.internal.Report.Kind;
 import dev.paceline.ps.RemoteValue;
-import dev.paceline.remote.RemoteSupplier;
 import dev.paceline.ps.internal.client.DirectAccess;
 import dev.paceline.ps.internal.protocol.Closure;
 import dev.paceline.ps.internal.protocol.Maps;
 import dev.paceline.ps.internal.wire.StepName;
+import dev.paceline.remote.RemoteSupplier;
 import dev.paceline.remote.Session;
 import dev.paceline.remote.internal.Shipments;
 import dev.paceline.remote.internal.session.Client;
@@ -104,7 +104,8 @@ public final class Coordinator implements AutoCloseable {
         id == null
             ? null
             : StepName.newBuilder().setSequence(id.sequence()).setIndex(id.index()).build();
-    PendingValue<T> value = new PendingValue<>(shipments, this::cancel, function instanceof RemoteSupplier);
+    PendingValue<T> value =
+        new PendingValue<>(shipments, this::cancel, function instanceof RemoteSupplier);
     dispatcher.submit(value.closure(shipments.pack(function), isStep, name));
     return value;
   }
