@@ -33,6 +33,7 @@ final class MeetingService extends MeetingGrpc.MeetingImplBase {
   private final Set<Holder> holders = new LinkedHashSet<>();
   private final Set<Watch> watches = new LinkedHashSet<>();
   private long nowMillis;
+  private boolean isStopping;
 
   private record Watch(ReadRequest request, long untilMillis, StreamObserver<ReadReply> reply) {}
 
@@ -93,6 +94,11 @@ final class MeetingService extends MeetingGrpc.MeetingImplBase {
     answerWatches();
   }
 
+  /** The connections then break one by one, and the last must not hear that the first have died. */
+  synchronized void stopEndingLeases() {
+    isStopping = true;
+  }
+
   synchronized void awaitNoLeases(Duration limit) throws InterruptedException {
     long deadline = System.nanoTime() + limit.toNanos();
     while (store.hasLeases() && deadline - System.nanoTime() > 0) {
@@ -117,7 +123,7 @@ final class MeetingService extends MeetingGrpc.MeetingImplBase {
   }
 
   private synchronized void end(Holder holder) {
-    if (holders.remove(holder)) {
+    if (!isStopping && holders.remove(holder)) {
       store.revoke(holder.lease);
       answerWatches();
       holder.stream.onCompleted();

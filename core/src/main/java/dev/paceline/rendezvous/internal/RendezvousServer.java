@@ -52,14 +52,19 @@ public final class RendezvousServer implements AutoCloseable {
     } catch (InterruptedException _) {
       Thread.currentThread().interrupt();
     }
-    ticker.shutdownNow();
+    stopDeciding();
     endpoint.drain(Duration.ofMillis(200));
   }
 
   /** Stops at once, as a death would. */
   @Override
   public void close() {
-    ticker.shutdownNow();
+    stopDeciding();
     endpoint.close();
+  }
+
+  private void stopDeciding() {
+    ticker.shutdownNow();
+    service.stopEndingLeases();
   }
 }

@@ -14,14 +14,19 @@ import dev.paceline.error.UnavailableException;
 import dev.paceline.rendezvous.Rendezvous;
 import dev.paceline.rendezvous.internal.wire.Grant;
 import dev.paceline.rendezvous.internal.wire.MeetingGrpc;
+import dev.paceline.rendezvous.internal.wire.ReadReply;
+import dev.paceline.rendezvous.internal.wire.ReadRequest;
 import dev.paceline.rendezvous.internal.wire.Renewal;
 import dev.paceline.transport.Credentials;
 import dev.paceline.transport.internal.Peer;
 import dev.paceline.transport.internal.Streams;
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
@@ -58,6 +63,29 @@ class RendezvousTest {
     holdWithoutRenewing("key", LONG).close();
 
     await().until(() -> client.read("key").entries().isEmpty());
+  }
+
+  @Test
+  void aServerThatStopsTellsNobodyThatLeasesEnded() {
+    List<Peer> holders =
+        IntStream.range(0, 8).mapToObj(i -> holdWithoutRenewing("key" + i, LONG)).toList();
+    ReadRequest now = ReadRequest.getDefaultInstance();
+    ReadRequest next =
+        now.toBuilder()
+            .setAfterRevision(client.read("").revision())
+            .setWaitMillis(LONG.toMillis())
+            .build();
+    List<Future<ReadReply>> watches = new ArrayList<>();
+    for (Peer holder : holders) {
+      watches.add(MeetingGrpc.newFutureStub(holder.channel()).read(next));
+      assertThat(MeetingGrpc.newBlockingStub(holder.channel()).read(now).getEntriesCount())
+          .isEqualTo(8);
+    }
+
+    server.close();
+
+    watches.forEach(watch -> assertThat(watch).failsWithin(LONG));
+    holders.forEach(Peer::close);
   }
 
   @Test
