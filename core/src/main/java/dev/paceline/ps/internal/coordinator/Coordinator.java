@@ -33,13 +33,13 @@ public final class Coordinator implements AutoCloseable {
   private final Dispatcher dispatcher;
   private final Roster roster;
   private final Keeper keeper;
+  private final Threads ticker;
   private final AtomicBoolean closed = new AtomicBoolean();
 
   // A restore replaces these.
   private volatile Job job;
   private volatile Session session;
   private volatile Threads clerks;
-  private volatile Threads ticker;
 
   /** Whether the servers have lost state that no restore has made good yet. */
   private boolean lacksState;
@@ -70,7 +70,7 @@ public final class Coordinator implements AutoCloseable {
     }
     this.keeper = new ServerKeeper(this, settings);
     this.clerks = startClerks();
-    this.ticker = startTicker();
+    this.ticker = new Threads().start("ticker", new Ticker(dispatcher, settings, roster));
   }
 
   public Keeper keeper() {
@@ -185,8 +185,7 @@ public final class Coordinator implements AutoCloseable {
     Job former = job;
     job = former.retake(roster.cluster(), settings);
     former.disconnect(reason);
-    ticker.stop();
-    ticker = startTicker();
+
     try {
       if ((lacksState || !job.isResumed()) && !leftAlone.isEmpty()) {
         lacksState = true;
@@ -208,7 +207,6 @@ public final class Coordinator implements AutoCloseable {
         session.close();
         clerks.stop();
         job.end();
-        ticker.stop();
       }
     }
     requireOpen();
@@ -252,10 +250,6 @@ public final class Coordinator implements AutoCloseable {
           "admissions-" + task, new Admissions(task, () -> served.steward().peer(server), roster));
     }
     return threads;
-  }
-
-  private Threads startTicker() {
-    return new Threads().start("ticker", new Ticker(job, dispatcher, settings, roster));
   }
 
   private WorkerStream stream(Peer worker) {

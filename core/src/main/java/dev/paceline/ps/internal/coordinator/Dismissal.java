@@ -49,7 +49,8 @@ final class Dismissal {
   private static void dismissServer(Peer peer, Address address, Settings settings) {
     try (Member server = Member.of(peer, address, settings, _ -> {})) {
       long epoch = server.description().getEpoch() + 1;
-      Member.callAll(List.of(server), Request.newBuilder().setEpoch(epoch).setClaim(Wire.NOTHING));
+      Member.callAll(
+          List.of(server), Request.newBuilder().setEpoch(epoch).setClaim(Muster.newClaimant()));
       Member.callAll(List.of(server), Request.newBuilder().setEpoch(epoch).setEnd(Wire.NOTHING));
     }
   }

@@ -10,6 +10,7 @@ import dev.paceline.ps.internal.protocol.Attempt;
 import dev.paceline.ps.internal.protocol.StepSet;
 import dev.paceline.ps.internal.protocol.Succession;
 import dev.paceline.ps.internal.wire.Advance;
+import dev.paceline.ps.internal.wire.Description;
 import dev.paceline.ps.internal.wire.Holdings;
 import dev.paceline.ps.internal.wire.JobInfo;
 import dev.paceline.ps.internal.wire.Placement;
@@ -38,6 +39,8 @@ public final class Job {
   private final JobInfo info;
   private final Catalog catalog;
 
+  private final StallWatch stalls;
+  private final long claimant;
   private final boolean isResumed;
 
   /** The highest epoch that this coordinator has tried to set, through whichever of its holds. */
@@ -45,6 +48,7 @@ public final class Job {
 
   private Job(Steward steward, Muster.Claimed claimed, Settings settings, @Nullable Job former) {
     this.claimedEpoch = claimed.epoch();
+    this.claimant = claimed.claimant();
     this.steward = steward;
     JobInfo described =
         JobInfo.newBuilder()
@@ -55,6 +59,7 @@ public final class Job {
             .build();
     Servers own = new Servers(described, settings.credentials());
     this.servers = own;
+    this.stalls = new StallWatch(settings.stallTimeout(), own::breakStalledCalls);
     steward.follow(
         map -> {
           steward.lostShards().forEach(own::close);
@@ -77,6 +82,7 @@ public final class Job {
               ? new Catalog(id, servers, isResumed ? holdings : List.of())
               : former.catalog;
     } catch (RuntimeException e) {
+      stalls.close();
       servers.close(closedError());
       throw e;
     }
@@ -91,7 +97,11 @@ public final class Job {
           beforeClaim.run();
           return beat(members);
         };
-    return hold(cluster, settings, Muster.claim(cluster, settings, firstMeeting, epoch), null);
+    return hold(
+        cluster,
+        settings,
+        Muster.claim(cluster, settings, firstMeeting, Muster.newClaimant(), epoch),
+        null);
   }
 
   /**
@@ -99,7 +109,11 @@ public final class Job {
    * catalog, so the handles of variables stay good. If a shard is lost, all are emptied.
    */
   Job retake(ClusterSpec cluster, Settings settings) {
-    return hold(cluster, settings, Muster.claim(cluster, settings, _ -> {}, this::nextEpoch), this);
+    return hold(
+        cluster,
+        settings,
+        Muster.claim(cluster, settings, _ -> {}, claimant, this::nextEpoch),
+        this);
   }
 
   private static long beat(Collection<Member> members) {
@@ -108,12 +122,18 @@ public final class Job {
 
   private long nextEpoch(Collection<Member> members) {
     for (Member member : members) {
-      if (member.description().getEpoch() > claimedEpoch) {
+      if (isTakenByRival(member.description())) {
         throw new AbortedException(
             "another coordinator has taken over " + member.task(), member.task(), null);
       }
     }
     return ++claimedEpoch;
+  }
+
+  /** A rival may also have picked the very epoch that a failed claim of this coordinator named. */
+  private boolean isTakenByRival(Description server) {
+    boolean namesRival = server.getClaimant() != 0 && server.getClaimant() != claimant;
+    return server.getEpoch() > (namesRival ? info.getEpoch() : claimedEpoch);
   }
 
   private static Job hold(
@@ -163,11 +183,6 @@ public final class Job {
     return steward.end().isDone();
   }
 
-  void breakStalledCalls() {
-    servers.breakStalledCalls();
-    steward.members().forEach(Member::breakStalledCalls);
-  }
-
   /** Frees the servers that still live. Returns false if they have a newer coordinator by now. */
   boolean end() {
     steward.stop();
@@ -189,6 +204,7 @@ public final class Job {
   /** Lets go of the servers without ending the job. Calls through this hold fail from now on. */
   void disconnect(PacelineException reason) {
     letGo(steward);
+    stalls.close();
     servers.close(reason);
   }
 

@@ -31,6 +31,7 @@ final class Member implements AutoCloseable {
   private final Description description;
   private final ServerInfo info;
   private final LinkPool links;
+  private final StallWatch stalls;
   private final CompletableFuture<UnavailableException> loss = new CompletableFuture<>();
 
   private Member(Peer peer, Address address, Settings settings) {
@@ -43,6 +44,7 @@ final class Member implements AutoCloseable {
             .setAddress(new Address(address.host(), description.getLinkPort()).toString())
             .build();
     this.links = Wire.links(info, settings.credentials(), settings.stallTimeout());
+    this.stalls = new StallWatch(settings.stallTimeout(), links::breakStalled);
     peer.watch(settings.heartbeatTimeout(), this::lose);
   }
 
@@ -95,17 +97,15 @@ final class Member implements AutoCloseable {
   /** Gives the server up, though it may be alive. */
   void lose(UnavailableException why) {
     loss.complete(why);
+    stalls.close();
     links.close(why);
     peer.close();
-  }
-
-  void breakStalledCalls() {
-    links.breakStalled();
   }
 
   @Override
   public void close() {
     peer.close();
+    stalls.close();
     links.close(new CancelledException("the coordinator has let go of " + task()));
   }
 

@@ -5,7 +5,6 @@ import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.error.UnavailableException;
 import dev.paceline.internal.Interrupts;
-import dev.paceline.ps.internal.client.Wire;
 import dev.paceline.ps.internal.protocol.Succession;
 import dev.paceline.ps.internal.protocol.Succession.Witness;
 import dev.paceline.ps.internal.wire.Reply;
@@ -19,6 +18,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.SortedMap;
 import java.util.TreeMap;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.ToLongFunction;
@@ -28,11 +28,12 @@ import java.util.stream.IntStream;
 final class Muster {
   private static final long POLL_MILLIS = 100;
 
-  /** A server may die between its answer and the claim. */
+  /** A server may die between its first answer and the claim. */
   private static final int MAX_TRIES = 3;
 
   /** The servers that obey the epoch, by their place in the job, and what they remember. */
-  record Claimed(long epoch, SortedMap<Integer, Member> members, Succession succession) {}
+  record Claimed(
+      long claimant, long epoch, SortedMap<Integer, Member> members, Succession succession) {}
 
   private final ClusterSpec cluster;
   private final List<TaskId> tasks;
@@ -52,17 +53,25 @@ final class Muster {
     this.greeting = greeting;
   }
 
+  static long newClaimant() {
+    return ThreadLocalRandom.current().nextLong(1, Long.MAX_VALUE);
+  }
+
   /** Makes this process the servers' only coordinator, under the epoch that is chosen for them. */
   static Claimed claim(
       ClusterSpec cluster,
       Settings settings,
       Consumer<Peer> greeting,
+      long claimant,
       ToLongFunction<Collection<Member>> epochFor) {
     for (int tries = 1; ; tries++) {
       SortedMap<Integer, Member> members = new Muster(cluster, settings, greeting).gather();
       try {
         return claim(
-            cluster.tasks(TaskId.PS).size(), members, epochFor.applyAsLong(members.values()));
+            cluster.tasks(TaskId.PS).size(),
+            members,
+            claimant,
+            epochFor.applyAsLong(members.values()));
       } catch (RuntimeException e) {
         members.values().forEach(Member::close);
         if (!(e instanceof UnavailableException) || tries == MAX_TRIES) {
@@ -73,16 +82,16 @@ final class Muster {
   }
 
   /** Only the replies count, as the former coordinator may have acted until the claim. */
-  private static Claimed claim(int count, SortedMap<Integer, Member> members, long epoch) {
+  private static Claimed claim(
+      int count, SortedMap<Integer, Member> members, long claimant, long epoch) {
     Iterator<Reply> replies =
-        Member.callAll(
-                members.values(), Request.newBuilder().setEpoch(epoch).setClaim(Wire.NOTHING))
+        Member.callAll(members.values(), Request.newBuilder().setEpoch(epoch).setClaim(claimant))
             .iterator();
     Succession succession = succession(count, members, _ -> replies.next().getMap());
     if (!succession.isDecided()) {
       throw new UnavailableException("the shards have moved to a server that does not answer");
     }
-    return new Claimed(epoch, members, succession);
+    return new Claimed(claimant, epoch, members, succession);
   }
 
   private static Succession succession(
@@ -127,15 +136,26 @@ final class Muster {
   }
 
   private void await(int index) {
-    TaskId task = tasks.get(index);
-    Address address = cluster.address(task);
     try {
-      Peer peer = Peer.await(task, address, settings.credentials(), settings.taskTimeout());
-      arrived(index, Member.of(peer, address, settings, greeting));
+      arrived(index, greet(tasks.get(index)));
     } catch (RuntimeException e) {
       synchronized (this) {
         failures.put(index, e);
         notifyAll();
+      }
+    }
+  }
+
+  private Member greet(TaskId task) {
+    Address address = cluster.address(task);
+    for (int tries = 1; ; tries++) {
+      Peer peer = Peer.await(task, address, settings.credentials(), settings.taskTimeout());
+      try {
+        return Member.of(peer, address, settings, greeting);
+      } catch (UnavailableException e) {
+        if (tries == MAX_TRIES) {
+          throw e;
+        }
       }
     }
   }

@@ -18,14 +18,13 @@ final class Ticker implements Runnable {
   private static final Logger LOG = LoggerFactory.getLogger(Ticker.class);
   private static final Duration TICK = Duration.ofMillis(100);
 
-  private final Job job;
   private final Dispatcher dispatcher;
   private final Settings settings;
   private final Roster roster;
   private long ticksWithoutWorkers;
 
-  Ticker(Job job, Dispatcher dispatcher, Settings settings, Roster roster) {
-    this.job = job;
+  Ticker(Dispatcher dispatcher, Settings settings, Roster roster) {
+
     this.dispatcher = dispatcher;
     this.settings = settings;
     this.roster = roster;
@@ -33,14 +32,10 @@ final class Ticker implements Runnable {
 
   @Override
   public void run() {
-    long ticksPerStallCheck = Math.max(1, settings.stallTimeout().dividedBy(TICK));
     try {
-      for (long tick = 1; ; tick++) {
+      while (true) {
         Thread.sleep(TICK);
         dispatcher.tell(this::tick);
-        if (tick % ticksPerStallCheck == 0) {
-          job.breakStalledCalls();
-        }
       }
     } catch (InterruptedException _) {
       // The coordinator is closing.

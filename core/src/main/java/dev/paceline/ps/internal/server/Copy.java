@@ -118,7 +118,8 @@ final class Copy {
       response = Response.refusing(e, self);
     }
     Feed current = feed;
-    if (current == null) {
+    // That a chore still runs is no news of the state, and the chore may be holding the order.
+    if (current == null || response.reply().getCheckpoint().getRunning()) {
       return response;
     }
     if (!changes(request) || response.reply().hasFailure()) {
@@ -230,16 +231,22 @@ final class Copy {
   }
 
   private Response checkpoint(Request request) {
+    epochCheck.accept(request.getEpoch());
+    // Without the lock, for which a decision may be queueing behind that very chore.
+    Supplier<CheckpointReply> reply =
+        checkpoints.begun(request.getCheckpoint()).orElseGet(() -> begin(request));
+    return Response.of(Reply.newBuilder().setCheckpoint(reply.get()));
+  }
+
+  private Supplier<CheckpointReply> begin(Request request) {
     Lock held = request.getCheckpoint().hasHoldMillis() ? lock.writeLock() : lock.readLock();
-    Supplier<CheckpointReply> reply;
     held.lock();
     try {
       epochCheck.accept(request.getEpoch());
-      reply = checkpoints.begin(request.getCheckpoint());
+      return checkpoints.begin(request.getCheckpoint());
     } finally {
       held.unlock();
     }
-    return Response.of(Reply.newBuilder().setCheckpoint(reply.get()));
   }
 
   private Response execute(Request request, Buffer bulk) {

@@ -83,6 +83,13 @@ final class ShardCheckpoints {
     return () -> DONE;
   }
 
+  /** The same for a request that only asks after its chore, which needs no lock. */
+  Optional<Supplier<CheckpointReply>> begun(CheckpointRequest request) {
+    return isChore(request) && chores.containsKey(request.getId())
+        ? Optional.of(() -> await(request.getId()))
+        : Optional.empty();
+  }
+
   /** What both copies do. The backup takes a snapshot too, so that a save outlives a failover. */
   void repeat(CheckpointRequest request) {
     switch (request.getKindCase()) {
@@ -141,6 +148,13 @@ final class ShardCheckpoints {
       default -> throw new InvalidArgumentException("unknown request");
     }
     return reply.build();
+  }
+
+  private static boolean isChore(CheckpointRequest request) {
+    return switch (request.getKindCase()) {
+      case HOLD_MILLIS, RELEASE, WHOLE, FORGET_STEPS -> false;
+      default -> true;
+    };
   }
 
   private void change(CheckpointRequest request) {

@@ -31,10 +31,12 @@ final class Store {
   private final BufferPool buffers;
   private final Map<Integer, Copy> copies = new ConcurrentHashMap<>();
 
-  /** Guarded by this store, as is the next. */
+  /** Guarded by this store, as are the next two. */
   private final Post post;
 
   private Duration patience = Duration.ofSeconds(30);
+
+  private Request lastClaim = Request.getDefaultInstance();
 
   /** That of the post, for requests to check without a lock. */
   private volatile long epoch;
@@ -47,7 +49,10 @@ final class Store {
   }
 
   synchronized Description.Builder describe() {
-    return Description.newBuilder().setEpoch(epoch).setMap(post.recorded());
+    return Description.newBuilder()
+        .setEpoch(epoch)
+        .setMap(post.recorded())
+        .setClaimant(lastClaim.getEpoch() == epoch ? lastClaim.getClaim() : 0);
   }
 
   Response handle(Request request, Buffer bulk) {
@@ -100,6 +105,7 @@ final class Store {
     switch (request.getKindCase()) {
       case CLAIM -> {
         require(post.claim(sender));
+        lastClaim = request;
         copies.values().forEach(Copy::abandonChores);
         reply.setMap(post.recorded());
       }

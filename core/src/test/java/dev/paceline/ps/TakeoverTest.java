@@ -1,0 +1,101 @@
+package dev.paceline.ps;
+
+import static dev.paceline.ps.FailoverTest.until;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import dev.paceline.checkpoint.CheckpointManager;
+import dev.paceline.cluster.ClusterResolver;
+import dev.paceline.cluster.TaskId;
+import dev.paceline.error.AbortedException;
+import dev.paceline.error.UnavailableException;
+import dev.paceline.launch.LocalCluster;
+import dev.paceline.strategy.Variable;
+import dev.paceline.tensor.Tensor;
+import dev.paceline.testing.Bucket;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** A new chief comes while the former one is restoring. */
+class TakeoverTest {
+  private static final TaskId PS1 = TaskId.ps(1);
+
+  @TempDir Path folder;
+
+  @Test
+  void aChiefThatLostTheRaceForAnEpochDoesNotTakeTheServersBack() {
+    try (LocalCluster cluster = LocalCluster.workers(0).parameterServers(2).start();
+        var former = ParameterServerStrategy.connect(cluster.resolver());
+        var manager = CheckpointManager.builder(folder).open(former)) {
+      former.variable("w", Tensor.scalar(0L));
+      manager.save(1);
+      manager.await();
+      cluster.kill(PS1);
+      List<Thread> before = watchersOfTheFirstServer();
+      var restore = inBackground(manager::restore);
+      // The restore now knows the first server's epoch, and waits for the second server.
+      until(() -> !before.containsAll(watchersOfTheFirstServer()));
+
+      var firstServerAlone = ClusterResolver.of(cluster.resolver().cluster().without(PS1));
+      try (var successor = ParameterServerStrategy.connect(firstServerAlone)) {
+        Variable own = successor.variable("own", Tensor.scalar(7L));
+        cluster.restart(PS1);
+
+        assertThatThrownBy(restore::join).hasCauseInstanceOf(AbortedException.class);
+        assertThatThrownBy(manager::restore).isInstanceOf(AbortedException.class);
+        assertThat(own.read().longValue()).isEqualTo(7);
+      }
+    }
+  }
+
+  @Test
+  void aNewChiefGivesUpAServerThatAnswersHeartbeatsButNoCall() {
+    Signal loading = Signal.in(folder, "loading");
+    Signal loaded = Signal.in(folder, "loaded");
+    try (LocalCluster cluster = LocalCluster.workers(0).parameterServers(2).start();
+        Bucket bucket = new Bucket();
+        var former = ParameterServerStrategy.builder(cluster.resolver()).copies(2).connect();
+        var manager = CheckpointManager.builder(bucket.folder()).open(former)) {
+      former.variable("w", Tensor.scalar(0L));
+      manager.save(1);
+      manager.await();
+      bucket.hook =
+          (_, _) -> {
+            if (Thread.currentThread().getName().equals("paceline-checkpoint")) {
+              loading.raise();
+              loaded.blockStubbornly();
+            }
+          };
+      var restore = inBackground(manager::restore);
+      loading.expect();
+
+      var successor =
+          ParameterServerStrategy.builder(cluster.resolver())
+              .heartbeatTimeout(Duration.ofMillis(150));
+      var takeover = inBackground(successor::connect);
+      try {
+        until(takeover::isDone);
+      } finally {
+        loaded.raise();
+      }
+
+      assertThatThrownBy(takeover::join).hasCauseInstanceOf(UnavailableException.class);
+      assertThatThrownBy(restore::join).hasCauseInstanceOf(AbortedException.class);
+    }
+  }
+
+  private static <T> CompletableFuture<T> inBackground(Supplier<T> work) {
+    return CompletableFuture.supplyAsync(work, Thread.ofPlatform().daemon()::start);
+  }
+
+  private static List<Thread> watchersOfTheFirstServer() {
+    return Thread.getAllStackTraces().keySet().stream()
+        .filter(thread -> thread.getName().equals("paceline-heartbeat-ps:0"))
+        .toList();
+  }
+}

@@ -1,0 +1,51 @@
+package dev.paceline.ps.internal.coordinator;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.paceline.cluster.TaskId;
+import dev.paceline.launch.LocalCluster;
+import dev.paceline.monitor.internal.Recorder;
+import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.Peer;
+import java.time.Duration;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Consumer;
+import org.junit.jupiter.api.Test;
+
+class MusterTest {
+  @Test
+  void aServerThatRestartsWhileItIsGreetedIsAwaitedLikeAnyOther() {
+    try (LocalCluster cluster = LocalCluster.workers(0).parameterServers(1).start()) {
+      AtomicInteger greetings = new AtomicInteger();
+      Consumer<Peer> greeting =
+          _ -> {
+            if (greetings.incrementAndGet() == 1) {
+              cluster.restart(TaskId.ps(0));
+            }
+          };
+
+      Muster.Claimed claimed =
+          Muster.claim(
+              cluster.resolver().cluster(), settings(), greeting, Muster.newClaimant(), _ -> 1);
+      claimed.members().values().forEach(Member::close);
+
+      assertThat(greetings).hasValue(2);
+      assertThat(claimed.members()).containsOnlyKeys(0);
+    }
+  }
+
+  private static Settings settings() {
+    Duration minute = Duration.ofMinutes(1);
+    return new Settings(
+        new Recorder("test", TaskId.chief(), true),
+        Credentials.fromEnvironment(),
+        minute,
+        minute,
+        minute,
+        1,
+        1,
+        1,
+        Duration.ZERO,
+        Duration.ZERO);
+  }
+}
