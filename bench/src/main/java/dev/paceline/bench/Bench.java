@@ -14,8 +14,10 @@ public final class Bench {
   private static SequencedMap<String, Runnable> workloads() {
     SequencedMap<String, Runnable> workloads = new TreeMap<>();
     workloads.put("allreduce", AllReduce::run);
+    workloads.put("ceilings", Ceilings::run);
     workloads.put("checkpoint", CheckpointCost::run);
     workloads.put("closures", Closures::run);
+    workloads.put("closures-200-workers", Closures::runCrowd);
     workloads.put("dropped-refs", DroppedRefs::run);
     workloads.put("ps-embedding", PsEmbedding::run);
     workloads.put("ps-failover", PsFailover::run);

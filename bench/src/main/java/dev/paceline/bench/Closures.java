@@ -27,6 +27,15 @@ final class Closures {
     }
   }
 
+  /** The same with 200 workers, all in this process. */
+  static void runCrowd() {
+    try (LocalCluster cluster = LocalCluster.workers(200).parameterServers(1).start();
+        ParameterServerStrategy strategy = ParameterServerStrategy.connect(cluster.resolver())) {
+      Harness.report(
+          "paceline", "closures-200-workers", new Closures(strategy).measure(), "closures/s");
+    }
+  }
+
   private double measure() {
     round(); // As for the peer, whose first round traces the function.
     double rate = Harness.rate(this::round);

@@ -9,6 +9,7 @@ import dev.paceline.ps.RemoteValue;
 import dev.paceline.strategy.EmbeddingTable;
 import dev.paceline.strategy.Lookup;
 import dev.paceline.strategy.Pooling;
+import dev.paceline.strategy.Strategy;
 import dev.paceline.strategy.TableSpec;
 import dev.paceline.tensor.Tensor;
 import java.util.SplittableRandom;
@@ -27,7 +28,11 @@ final class PsEmbedding {
 
   private PsEmbedding(ParameterServerStrategy strategy) {
     this.coordinator = strategy.coordinator();
-    this.table = strategy.table("table", TableSpec.ofWidth(32));
+    this.table = table(strategy);
+  }
+
+  static EmbeddingTable table(Strategy strategy) {
+    return strategy.table("table", TableSpec.ofWidth(32));
   }
 
   static void run() {
@@ -62,7 +67,7 @@ final class PsEmbedding {
     return coordinator.scheduleStep(() -> step(target, seed));
   }
 
-  private static double step(EmbeddingTable table, long seed) {
+  static double step(EmbeddingTable table, long seed) {
     Lookup pooled = table.lookup(logUniformIds(seed), Pooling.SUM);
     Tensor error = pooled.values().sub(1);
     table.applyGradient(ADAGRAD, pooled.gradient(error.mul(2.0 / error.size())));

@@ -20,7 +20,7 @@ final class PsFailover {
       ProcessHandle victim =
           ProcessHandle.of(cluster.pid(TaskId.ps(0)).orElseThrow()).orElseThrow();
       long[] times = new long[STEPS];
-      SyncMlp.trainer(strategy)
+      Mlp.trainer(strategy)
           .maxSteps(STEPS)
           .onStep(
               (step, _) -> {
@@ -29,7 +29,7 @@ final class PsFailover {
                   victim.destroyForcibly();
                 }
               })
-          .fit(SyncMlp.images().batch(FashionMnist.BATCH_SIZE), STEPS);
+          .fit(Mlp.images().batch(FashionMnist.BATCH_SIZE), STEPS);
       if (strategy.copies() != 1) {
         throw new InternalException("the server was not lost during the fit");
       }

@@ -21,14 +21,14 @@ final class PsMlp {
             ParameterServerStrategy.builder(cluster.resolver()).copies(copies).connect()) {
       // The peer's clock starts after a first round of 200 steps, which builds its graph.
       StepRate rate = new StepRate();
-      SyncMlp.trainer(strategy)
+      Mlp.trainer(strategy)
           .onStep(
               (step, fit) -> {
                 if (step.step() >= 200) {
                   rate.accept(step, fit);
                 }
               })
-          .fit(SyncMlp.images().batch(FashionMnist.BATCH_SIZE), 1_000_000);
+          .fit(Mlp.images().batch(FashionMnist.BATCH_SIZE), 1_000_000);
       Harness.report("paceline", workload, rate.stepsPerSecond(), "steps/s");
     }
   }

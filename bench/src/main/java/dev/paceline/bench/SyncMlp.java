@@ -4,11 +4,7 @@ import dev.paceline.cluster.TfConfig;
 import dev.paceline.collective.CollectiveOptions;
 import dev.paceline.collective.ElasticOptions;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
-import dev.paceline.data.Dataset;
-import dev.paceline.examples.FashionMnist;
-import dev.paceline.optim.Optimizer;
 import dev.paceline.strategy.Strategy;
-import dev.paceline.train.Trainer;
 
 /** Two ranks train the Fashion-MNIST network, with the default links and then over TCP. */
 public final class SyncMlp {
@@ -36,18 +32,12 @@ public final class SyncMlp {
             // A rank that trained alone would be measuring something else.
             ElasticOptions.defaults().withWorkers(RANKS, RANKS))) {
       StepRate rate = new StepRate();
-      trainer(strategy).onStep(rate).fit(images().batch(RANKS * EXAMPLES_PER_RANK), 1_000_000);
+      Mlp.trainer(strategy)
+          .onStep(rate)
+          .fit(Mlp.images().batch(RANKS * EXAMPLES_PER_RANK), 1_000_000);
       if (strategy.isChief()) {
         Harness.report(system, "sync-mlp", rate.stepsPerSecond(), "steps/s");
       }
     }
-  }
-
-  static Trainer trainer(Strategy strategy) {
-    return Trainer.of(FashionMnist.model(), strategy).optimizer(Optimizer.sgd(0.01).momentum(0.9));
-  }
-
-  static Dataset images() {
-    return FashionMnist.images(Harness.data(), "train");
   }
 }

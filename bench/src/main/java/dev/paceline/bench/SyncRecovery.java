@@ -41,12 +41,12 @@ public final class SyncRecovery {
   /** One rank. */
   public static void main(String[] arguments) {
     try (var strategy = MultiWorkerMirroredStrategy.connect(TfConfig.fromEnvironment())) {
-      Dataset images = SyncMlp.images();
+      Dataset images = Mlp.images();
       if (strategy.task().equals(VICTIM)) {
         images = deadly(images);
       }
       long[] times = new long[STEPS];
-      SyncMlp.trainer(strategy)
+      Mlp.trainer(strategy)
           .maxSteps(STEPS)
           .onStep((step, _) -> times[(int) step.step() - 1] = System.nanoTime())
           .fit(images.batch(RANKS * SyncMlp.EXAMPLES_PER_RANK), STEPS);
