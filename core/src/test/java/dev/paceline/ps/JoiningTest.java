@@ -168,7 +168,7 @@ class JoiningTest {
 
   @Test
   void aJoinThatCannotWorkSaysWhy(@TempDir Path folder) {
-    assertThatThrownBy(through(PS0).timeout(Duration.ZERO)::start)
+    assertThatThrownBy(through(PS0).timeout(Duration.ofMillis(1))::start)
         .isInstanceOf(UnavailableException.class)
         .hasMessageContaining("no task answers at " + spec.address(PS0));
     startServers(spec);
