@@ -19,6 +19,14 @@ final class JvmCommand {
           "--sun-misc-unsafe-memory-access=allow",
           "-Dstdout.encoding=UTF-8",
           "-Dstderr.encoding=UTF-8");
+
+  /**
+   * With no core to spare, compiling takes its time from training. Less inlining makes that several
+   * times cheaper. Kernels lose nothing, since the Vector API and memory access force theirs.
+   */
+  private static final Map<String, Integer> LESS_INLINING =
+      Map.of("FreqInlineSize", 60, "InlineSmallCode", 600, "MaxInlineLevel", 6);
+
   private static final List<String> OPTION_VARIABLES =
       List.of("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS");
   private static final Pattern COLLECTOR =
@@ -39,7 +47,11 @@ final class JvmCommand {
     List<String> command = new ArrayList<>();
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     command.addAll(REQUIRED_OPTIONS);
-    command.addAll(memoryOptions(program, environment));
+    String chosen = chosenOptions(program, environment);
+    command.addAll(memoryOptions(chosen));
+    if (computeThreads == 1) {
+      command.addAll(compilerOptions(chosen));
+    }
     command.addAll(program.jvmOptions());
     command.add("--class-path");
     command.add(
@@ -57,16 +69,25 @@ final class JvmCommand {
         || OPTION_VARIABLES.stream().anyMatch(name -> line.contains("Picked up " + name + ": "));
   }
 
+  private static String chosenOptions(Program program, Map<String, String> environment) {
+    return Stream.concat(
+            program.jvmOptions().stream(),
+            OPTION_VARIABLES.stream().map(name -> environment.getOrDefault(name, "")))
+        .collect(joining(" "));
+  }
+
+  private static List<String> compilerOptions(String chosen) {
+    return LESS_INLINING.entrySet().stream()
+        .filter(option -> !chosen.contains(option.getKey()))
+        .map(option -> "-XX:" + option.getKey() + "=" + option.getValue())
+        .toList();
+  }
+
   /**
    * Tasks share the machine, and their large state is off the heap, so each starts small and has no
    * collector threads. The JVM refuses contradictory options, so ours yield to the user's.
    */
-  private static List<String> memoryOptions(Program program, Map<String, String> environment) {
-    String chosen =
-        Stream.concat(
-                program.jvmOptions().stream(),
-                OPTION_VARIABLES.stream().map(name -> environment.getOrDefault(name, "")))
-            .collect(joining(" "));
+  private static List<String> memoryOptions(String chosen) {
     List<String> options = new ArrayList<>();
     if (!COLLECTOR.matcher(chosen).find()) {
       options.add("-XX:+UseSerialGC");

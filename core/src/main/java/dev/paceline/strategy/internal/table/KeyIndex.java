@@ -193,12 +193,14 @@ final class KeyIndex {
     for (int i = from; i < to; i++) {
       places[i] = bucketOf(keys[i]);
     }
+    buckets.prefetch(places, from, to, Integer.BYTES);
     for (int i = from; i < to; i++) {
       places[i] = head(places[i]);
     }
   }
 
   private void sweepChains(long[] keys, int[] places, int from, int to) {
+    entries.prefetch(places, from, to, ENTRY_BYTES);
     for (int i = from; i < to; i++) {
       MemorySegment page = entries.page(places[i]);
       long entry = entries.offset(places[i]);

@@ -4,7 +4,9 @@ import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
+import java.lang.ref.Reference;
 import java.util.Arrays;
+import java.util.Objects;
 
 /** An off-heap array of equal items, zero at first, that grows without moving any. */
 final class Pages {
@@ -17,10 +19,19 @@ final class Pages {
   /** The processor finds the rest of a longer item by itself. */
   private static final int MAX_PREFETCH_BYTES = 512;
 
+  /**
+   * For reading by address. That takes few instructions, so many cache misses fit into the stretch
+   * that a processor runs ahead. A page's index is still checked, and an item cannot leave its
+   * page.
+   */
+  private static final MemorySegment EVERYTHING = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
+
   private final int itemBytes;
   private final int shift;
   private final int mask;
   private MemorySegment[] pages = new MemorySegment[1];
+  private long[] addresses = new long[1];
+  private final long[] sweep = new long[SWEEP];
   private int count;
 
   @SuppressWarnings("unused") // It keeps the compiler from dropping the loads.
@@ -45,23 +56,34 @@ final class Pages {
     while (capacity() < items) {
       if (count == pages.length) {
         pages = Arrays.copyOf(pages, 2 * count);
+        addresses = Arrays.copyOf(addresses, 2 * count);
       }
       pages[count] = TensorMemory.allocateNative((long) itemBytes << shift);
+      addresses[count] = pages[count].address();
       count++;
     }
   }
 
   /** Brings the first bytes of some items into the cache, with many loads under way at once. */
   void prefetch(int[] items, int from, int to, long bytes) {
+    if (count == 0) {
+      return;
+    }
+    locate(items, from, to);
     int sum = 0;
-    for (int line = 0;
-        count > 0 && line < Math.min(bytes, MAX_PREFETCH_BYTES);
-        line += CACHE_LINE) {
-      for (int i = from; i < to; i++) {
-        sum += page(items[i]).get(JAVA_INT_UNALIGNED, offset(items[i]) + line);
+    for (int line = 0; line < Math.min(bytes, MAX_PREFETCH_BYTES); line += CACHE_LINE) {
+      for (int i = 0; i < to - from; i++) {
+        sum += EVERYTHING.get(JAVA_INT_UNALIGNED, sweep[i] + line);
       }
     }
     prefetched = sum;
+    Reference.reachabilityFence(this);
+  }
+
+  private void locate(int[] items, int from, int to) {
+    for (int i = from; i < to; i++) {
+      sweep[i - from] = addresses[Objects.checkIndex(items[i] >>> shift, count)] + offset(items[i]);
+    }
   }
 
   MemorySegment page(int item) {
