@@ -21,19 +21,24 @@ final class Harness {
 
   /** How long to measure: {@code BENCH_SECONDS}, or 5 seconds. */
   static Duration budget() {
-    return parseBudget(System.getenv("BENCH_SECONDS"));
+    return parseSeconds("BENCH_SECONDS", System.getenv("BENCH_SECONDS"), 5);
   }
 
-  static Duration parseBudget(@Nullable String text) {
+  /** How long to run before that, for the JIT: {@code BENCH_WARM_UP}, or 20 seconds. */
+  static Duration warmUp() {
+    return parseSeconds("BENCH_WARM_UP", System.getenv("BENCH_WARM_UP"), 20);
+  }
+
+  static Duration parseSeconds(String name, @Nullable String text, double usual) {
     double seconds;
     try {
-      seconds = text == null ? 5 : Double.parseDouble(text);
+      seconds = text == null ? usual : Double.parseDouble(text);
     } catch (NumberFormatException _) {
       seconds = Double.NaN;
     }
     if (!(seconds > 0 && seconds <= 3600)) {
       throw new InvalidArgumentException(
-          "BENCH_SECONDS must be above 0 and at most 3600, not '" + text + "'");
+          name + " must be above 0 and at most 3600, not '" + text + "'");
     }
     return Duration.ofNanos((long) (seconds * 1e9));
   }
@@ -47,14 +52,14 @@ final class Harness {
     return Path.of(folder);
   }
 
-  /** Units a second over the budget, after a warm-up half as long. A round returns its units. */
+  /** Units a second over the budget, after the warm-up. A round returns its units. */
   static double rate(LongSupplier round) {
-    return rate(budget(), round, ownOpinion -> ownOpinion);
+    return rate(warmUp(), budget(), round, ownOpinion -> ownOpinion);
   }
 
   /** The same for work that several ranks do together. */
-  static double rate(Duration budget, LongSupplier round, Agreement agreement) {
-    measure(budget.dividedBy(2), round, agreement);
+  static double rate(Duration warmUp, Duration budget, LongSupplier round, Agreement agreement) {
+    measure(warmUp, round, agreement);
     return measure(budget, round, agreement);
   }
 

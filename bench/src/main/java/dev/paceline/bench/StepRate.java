@@ -5,6 +5,7 @@ import dev.paceline.train.Callback;
 /** Times a fit's steps as {@link Harness#rate} times rounds, and then stops the fit. */
 final class StepRate implements Callback<Callback.Step> {
   private final long budgetNanos = Harness.budget().toNanos();
+  private final long warmUpNanos = Harness.warmUp().toNanos();
   private boolean isWarm;
   private long firstStep = -1;
   private long startNanos;
@@ -13,7 +14,7 @@ final class StepRate implements Callback<Callback.Step> {
   @Override
   public void accept(Step step, Control fit) {
     long elapsed = System.nanoTime() - startNanos;
-    if (firstStep < 0 || (!isWarm && elapsed >= budgetNanos / 2)) {
+    if (firstStep < 0 || (!isWarm && elapsed >= warmUpNanos)) {
       isWarm = firstStep >= 0;
       firstStep = step.step();
       startNanos = System.nanoTime();

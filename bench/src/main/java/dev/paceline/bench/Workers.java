@@ -36,7 +36,9 @@ final class Workers {
       ClusterSpec cluster = ports.assign(tasks);
       tasks.forEach(task -> supervisor.start(task, program.placedAt(cluster, task)));
       for (TaskId task : tasks) {
-        Exit exit = supervisor.awaitEnd(task, START_UP.plus(Harness.budget().multipliedBy(10)));
+        Exit exit =
+            supervisor.awaitEnd(
+                task, START_UP.plus(Harness.warmUp()).plus(Harness.budget().multipliedBy(10)));
         if (killed.contains(task) ? !exit.bySignal() : exit.code() != 0) {
           throw new AbortedException("the benchmark failed: " + exit.describe(), task, null);
         }

@@ -18,6 +18,7 @@ class HarnessTest {
     double rate =
         Harness.rate(
             Duration.ofHours(1),
+            Duration.ofHours(1),
             () -> rounds.incrementAndGet() <= 3 ? 1000 : 0,
             _ -> rounds.get() % 3 != 0);
 
@@ -26,17 +27,25 @@ class HarnessTest {
   }
 
   @Test
-  void theBudgetIsFiveSecondsUnlessGiven() {
-    assertThat(Harness.parseBudget(null)).hasSeconds(5);
-    assertThat(Harness.parseBudget("0.5")).hasMillis(500);
+  void aTimeIsTheUsualOneUnlessGiven() {
+    assertThat(Harness.parseSeconds("BENCH_SECONDS", null, 5)).hasSeconds(5);
+    assertThat(Harness.parseSeconds("BENCH_SECONDS", "0.5", 5)).hasMillis(500);
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"", "soon", "0", "-1", "NaN", "1e9"})
   void aBadBudgetIsRefused(String text) {
     assertThatExceptionOfType(InvalidArgumentException.class)
-        .isThrownBy(() -> Harness.parseBudget(text))
+        .isThrownBy(() -> Harness.parseSeconds("BENCH_SECONDS", text, 5))
         .withMessageContaining("BENCH_SECONDS");
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"", "256", "0,128", "256,128,64", "99999,1"})
+  void badWidthsAreRefused(String text) {
+    assertThatExceptionOfType(InvalidArgumentException.class)
+        .isThrownBy(() -> Mlp.parseHidden(text))
+        .withMessageContaining("BENCH_HIDDEN");
   }
 
   @Test
