@@ -129,6 +129,8 @@
       <plugin>
         <artifactId>maven-failsafe-plugin</artifactId>
         <configuration>
+          <forkCount>2</forkCount>
+          <argLine>-XX:TieredStopAtLevel=1</argLine>
           <environmentVariables>
             <PACELINE_HOME>${project.build.directory}/paceline-home</PACELINE_HOME>
           </environmentVariables>

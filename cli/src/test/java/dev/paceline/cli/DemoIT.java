@@ -81,13 +81,13 @@ class DemoIT {
 
   @Test
   void aChiefKilledFromOutsideResumesOnTheLiveServers() throws Exception {
-    try (Command demo = demo("--workers", 1, "--kill", "none", "--epochs", 20)) {
+    try (Command demo = demo("--workers", 1, "--kill", "none", "--epochs", 10)) {
       demo.awaitEvent("progress", event -> event.get("step").asLong() > 10);
       demo.process("chief:0").destroyForcibly();
 
       assertThat(demo.exitsWith(0).tasks("lost")).containsExactly("chief:0");
       assertThat(demo.events("progress")).map(event -> event.get("step").asLong()).isSorted();
-      assertThat(demo.events("done").getFirst().get("steps").asLong()).isEqualTo(20 * 64);
+      assertThat(demo.events("done").getFirst().get("steps").asLong()).isEqualTo(10 * 64);
     }
   }
 

@@ -1,14 +1,18 @@
 package dev.paceline.cli;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
 import dev.paceline.cluster.TfConfig;
+import dev.paceline.error.ResourceExhaustedException;
 import dev.paceline.launch.LocalCluster;
 import dev.paceline.launch.internal.Ports;
 import dev.paceline.ps.ParameterServerStrategy;
+import dev.paceline.remote.Device;
+import dev.paceline.tensor.Tensor;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Files;
@@ -76,11 +80,16 @@ class ServerIT {
                 cluster.resolver().cluster().address(TaskId.ps(0)),
                 "--devices",
                 2,
+                "--memory-budget",
+                1000,
                 "--exit-with-job")) {
       try (var strategy = ParameterServerStrategy.connect(cluster.resolver())) {
         assertThat(strategy.coordinator().schedule(() -> ProcessHandle.current().pid()).fetch())
             .isEqualTo(worker.handle().pid());
         assertThat(strategy.session().devices(TaskId.worker(0))).hasSize(2);
+        Device device = strategy.session().device(TaskId.worker(0));
+        assertThatThrownBy(() -> device.submit(() -> Tensor.ones(1000)).fetch())
+            .isInstanceOf(ResourceExhaustedException.class);
       }
       assertThat(worker.exitsWith(0).out)
           .singleElement()

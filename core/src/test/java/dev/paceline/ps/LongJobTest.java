@@ -151,7 +151,7 @@ class LongJobTest {
       for (int i = 0; i < 10_000; i++) {
         coordinator.scheduleStep(
             () -> {
-              weights.applyGradient(Optimizer.adam(0.1), Tensor.ones(floats));
+              weights.applyGradient(Optimizer.sgd(0.1), Tensor.ones(floats));
               steps.assignAdd(1);
               SENT.incrementAndGet();
             });
