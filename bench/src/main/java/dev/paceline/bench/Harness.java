@@ -24,9 +24,9 @@ final class Harness {
     return parseSeconds("BENCH_SECONDS", System.getenv("BENCH_SECONDS"), 5);
   }
 
-  /** How long to run before that, for the JIT: {@code BENCH_WARM_UP}, or 20 seconds. */
+  /** How long to run before that, for the JIT: {@code BENCH_WARM_UP}, or 30 seconds. */
   static Duration warmUp() {
-    return parseSeconds("BENCH_WARM_UP", System.getenv("BENCH_WARM_UP"), 20);
+    return parseSeconds("BENCH_WARM_UP", System.getenv("BENCH_WARM_UP"), 30);
   }
 
   static Duration parseSeconds(String name, @Nullable String text, double usual) {

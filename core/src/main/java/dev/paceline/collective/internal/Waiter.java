@@ -30,7 +30,9 @@ final class Waiter {
   private static final Logger LOG = LoggerFactory.getLogger(Waiter.class);
 
   private static final long SPIN_NANOS = MICROSECONDS.toNanos(1);
-  private static final long YIELD_NANOS = MICROSECONDS.toNanos(300);
+
+  /** Longer than ranks usually lag in a step, as a sleeper tends to wake on its waker's core. */
+  private static final long YIELD_NANOS = MILLISECONDS.toNanos(3);
 
   /** A yield that takes longer than this went to a thread with other work. */
   private static final long SLOW_YIELD_NANOS = MICROSECONDS.toNanos(1000);
