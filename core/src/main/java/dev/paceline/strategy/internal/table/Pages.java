@@ -70,14 +70,17 @@ final class Pages {
       return;
     }
     locate(items, from, to);
-    int sum = 0;
-    for (int line = 0; line < Math.min(bytes, MAX_PREFETCH_BYTES); line += CACHE_LINE) {
-      for (int i = 0; i < to - from; i++) {
-        sum += EVERYTHING.get(JAVA_INT_UNALIGNED, sweep[i] + line);
+    try {
+      int sum = 0;
+      for (int line = 0; line < Math.min(bytes, MAX_PREFETCH_BYTES); line += CACHE_LINE) {
+        for (int i = 0; i < to - from; i++) {
+          sum += EVERYTHING.get(JAVA_INT_UNALIGNED, sweep[i] + line);
+        }
       }
+      prefetched = sum;
+    } finally {
+      Reference.reachabilityFence(this);
     }
-    prefetched = sum;
-    Reference.reachabilityFence(this);
   }
 
   private void locate(int[] items, int from, int to) {
