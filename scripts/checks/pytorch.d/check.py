@@ -11,7 +11,7 @@ from torch import nn
 
 HERE = Path(__file__).resolve().parent
 PACELINE = HERE.parents[2] / "paceline"
-EXAMPLES, BATCH, EPOCHS, WORKERS = 512, 32, 8, 2
+EXAMPLES, BATCH, EPOCHS, WORKERS = 512, 32, 20, 2
 
 
 class Pictures(nn.Module):
