@@ -48,7 +48,7 @@ class KilledSaveTest {
       long step = manager.restore().orElseThrow().step();
 
       assertThat(torn.getFileName().toString()).contains("-step-" + (step + 1) + "-");
-      assertThat(weights.read()).isEqualTo(Tensor.zeros(FLOATS).add(step));
+      assertThat(weights.read()).isEqualTo(Tensor.zeros(FLOATS).add((double) step));
       manager.save(step + 1);
       manager.await();
       assertThat(saves()).allMatch(KilledSaveTest::isCommitted);
@@ -61,7 +61,7 @@ class KilledSaveTest {
         var manager = CheckpointManager.builder(location).open(strategy)) {
       Variable weights = strategy.variable("weights", Tensor.zeros(FLOATS));
       for (long step = 1; ; step++) {
-        weights.assign(Tensor.zeros(FLOATS).add(step));
+        weights.assign(Tensor.zeros(FLOATS).add((double) step));
         manager.save(step);
         manager.await();
       }
