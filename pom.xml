@@ -44,8 +44,8 @@
     <formatter.mode>--dry-run --set-exit-if-changed</formatter.mode>
     <errorprone.flags>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.*</errorprone.flags>
     <nullaway.flags>-Xep:NullAway:ERROR -Xep:RequireExplicitNullMarking:ERROR -XepOpt:NullAway:OnlyNullMarked=true -XepOpt:NullAway:JSpecifyMode=true</nullaway.flags>
-    <!-- Failure tests spend much of their time waiting for time-outs, so classes run side by side. -->
-    <test.forks>2</test.forks>
+    <!-- With more, Maven loads the test classes itself, and so has to run on JDK 25. -->
+    <test.forks>1</test.forks>
     <test.jvm.flags>--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED --sun-misc-unsafe-memory-access=allow</test.jvm.flags>
   </properties>
 

@@ -129,7 +129,7 @@
       <plugin>
         <artifactId>maven-failsafe-plugin</artifactId>
         <configuration>
-          <forkCount>2</forkCount>
+          <forkCount>${test.forks}</forkCount>
           <argLine>-XX:TieredStopAtLevel=1</argLine>
           <environmentVariables>
             <PACELINE_HOME>${project.build.directory}/paceline-home</PACELINE_HOME>
