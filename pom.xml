@@ -41,6 +41,7 @@
     <errorprone.version>2.50.0</errorprone.version>
     <formatter.version>1.32.0</formatter.version>
 
+    <jdk.java>java</jdk.java>
     <formatter.mode>--dry-run --set-exit-if-changed</formatter.mode>
     <errorprone.flags>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.*</errorprone.flags>
     <nullaway.flags>-Xep:NullAway:ERROR -Xep:RequireExplicitNullMarking:ERROR -XepOpt:NullAway:OnlyNullMarked=true -XepOpt:NullAway:JSpecifyMode=true</nullaway.flags>
@@ -324,7 +325,7 @@
                   <goal>exec</goal>
                 </goals>
                 <configuration>
-                  <executable>java</executable>
+                  <executable>${jdk.java}</executable>
                   <commandlineArgs>-XX:TieredStopAtLevel=1 -jar target/google-java-format-${formatter.version}-all-deps.jar --skip-reflowing-long-strings ${formatter.mode} @target/sources.txt</commandlineArgs>
                 </configuration>
               </execution>
@@ -387,6 +388,17 @@
       <build>
         <defaultGoal>process-sources</defaultGoal>
       </build>
+    </profile>
+
+    <profile>
+      <!-- No toolchain is chosen then, and the java on the PATH may be an older one. -->
+      <id>maven-on-new-java</id>
+      <activation>
+        <jdk>[25,)</jdk>
+      </activation>
+      <properties>
+        <jdk.java>${java.home}/bin/java</jdk.java>
+      </properties>
     </profile>
 
     <profile>

@@ -69,7 +69,7 @@
                   <goal>exec</goal>
                 </goals>
                 <configuration>
-                  <executable>java</executable>
+                  <executable>${jdk.java}</executable>
                   <classpathScope>test</classpathScope>
                   <commandlineArgs>-classpath %classpath org.openjdk.jmh.Main</commandlineArgs>
                 </configuration>
