@@ -47,7 +47,7 @@ public final class AllReduce {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment values = arena.allocate(bytes, 64);
       return Harness.rate(
-          Harness.warmUp().dividedBy(2 * BYTES.length),
+          Harness.warmUp().dividedBy(2L * BYTES.length),
           Harness.budget().dividedBy(2),
           () -> {
             for (int i = 0; i < perRound; i++) {
