@@ -2,6 +2,7 @@ package dev.paceline.collective.internal;
 
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import dev.paceline.transport.internal.Wire;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
@@ -14,7 +15,7 @@ import java.lang.foreign.MemorySegment;
  * Ranks that disagree about a call therefore still complete it, and all see the disagreement.
  *
  * <pre>
- *   a note:   0  the call's fingerprint    8  the payload's length    16  the payload
+ *   a note:   0  the call's fingerprint    8  the payload's length    16  the payload, padded
  * </pre>
  *
  * Notes lie back to back: this rank's, the next rank's, and so on round the group.
@@ -36,7 +37,7 @@ final class Board {
     this.links = links;
     this.waiter = waiter;
     capacity = padded(Math.max(TOTAL_PAYLOAD_BYTES / links.size(), MIN_PAYLOAD_BYTES));
-    notes = arena.allocate(links.size() * (HEADER_BYTES + capacity), 64);
+    notes = arena.allocate(links.size() * noteBytes(capacity), 64);
     starts = new long[links.size() + 1];
   }
 
@@ -59,7 +60,7 @@ final class Board {
   MemorySegment draft(long fingerprint, long payloadBytes) {
     notes.set(JAVA_LONG, 0, fingerprint);
     notes.set(JAVA_LONG, Long.BYTES, payloadBytes);
-    starts[1] = HEADER_BYTES + padded(payloadBytes);
+    starts[1] = noteBytes(payloadBytes);
     return notes.asSlice(HEADER_BYTES, payloadBytes);
   }
 
@@ -112,6 +113,10 @@ final class Board {
     long payload = starts[note] + HEADER_BYTES;
     return filled < payload
         ? payload
-        : payload + padded(notes.get(JAVA_LONG, payload - Long.BYTES));
+        : starts[note] + noteBytes(notes.get(JAVA_LONG, payload - Long.BYTES));
+  }
+
+  private static long noteBytes(long payloadBytes) {
+    return HEADER_BYTES + payloadBytes + Wire.padding(HEADER_BYTES + payloadBytes);
   }
 }

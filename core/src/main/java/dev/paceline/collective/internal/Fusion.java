@@ -3,6 +3,7 @@ package dev.paceline.collective.internal;
 import dev.paceline.strategy.ReduceOp;
 import dev.paceline.tensor.DType;
 import dev.paceline.tensor.internal.Kernels;
+import dev.paceline.transport.internal.Wire;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -70,7 +71,9 @@ final class Fusion {
   }
 
   private void flush(ReduceOp op) {
-    ring.allReduce(bucket.asSlice(0, filled), new Reduction(op, bucketType, ranks));
+    // What the padding holds is reduced too, and then ignored.
+    ring.allReduce(
+        bucket.asSlice(0, filled + Wire.padding(filled)), new Reduction(op, bucketType, ranks));
     for (Piece piece : pieces) {
       Kernels.convert(bucketType, piece.packed(), piece.dtype(), piece.home());
     }

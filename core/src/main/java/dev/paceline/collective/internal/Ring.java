@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  * chunk is still in the cache when its total returns. The only other memory is the links' buffers.
  */
 final class Ring {
-  private static final long CHUNK_BYTES = 256 << 10;
+  static final int CHUNK_BYTES = 512 << 10;
 
   private final Neighbours links;
   private final Waiter waiter;
@@ -32,7 +32,7 @@ final class Ring {
   }
 
   void allReduce(MemorySegment memory, Reduction reduction) {
-    long stretchBytes = ranks * CHUNK_BYTES;
+    long stretchBytes = (long) ranks * CHUNK_BYTES;
     for (long start = 0; start < memory.byteSize(); start += stretchBytes) {
       MemorySegment stretch =
           memory.asSlice(start, Math.min(stretchBytes, memory.byteSize() - start));

@@ -40,7 +40,7 @@ record SharedFile(Path path) implements AutoCloseable {
       for (long left = bytes; left > 0; ) {
         left -= file.write(zeroes.clear().limit((int) Math.min(left, ZEROES_BYTES)));
       }
-      return file.map(READ_WRITE, 0, bytes, arena);
+      return map(file, bytes, arena);
     }
   }
 
@@ -50,8 +50,14 @@ record SharedFile(Path path) implements AutoCloseable {
       if (file.size() != bytes) {
         throw new IOException(path + " has " + file.size() + " bytes instead of " + bytes);
       }
-      return file.map(READ_WRITE, 0, bytes, arena);
+      return map(file, bytes, arena);
     }
+  }
+
+  /** Returns plain native memory, which the kernels read where it lies. Mapped memory they copy. */
+  private static MemorySegment map(FileChannel file, long bytes, Arena arena) throws IOException {
+    long address = file.map(READ_WRITE, 0, bytes, arena).address();
+    return MemorySegment.ofAddress(address).reinterpret(bytes, arena, null);
   }
 
   /** Removes the name. Mappings stay valid. */

@@ -13,7 +13,7 @@ import java.nio.channels.SelectionKey;
  * messages and values that are to be reduced pass through two fixed buffers.
  */
 final class TcpLink extends Link {
-  private static final int BUFFER_BYTES = 256 << 10;
+  private static final int OUTBOX_BYTES = 256 << 10;
 
   /** Below this size, a copy costs less than the system calls that reading ahead saves. */
   private static final int DIRECT_BYTES = 8 << 10;
@@ -34,8 +34,8 @@ final class TcpLink extends Link {
   TcpLink(int peer, Wire wire, Arena arena) {
     super(peer, wire.socket());
     this.wire = wire;
-    outbox = arena.allocate(BUFFER_BYTES, 64);
-    inbox = arena.allocate(BUFFER_BYTES, 64);
+    outbox = arena.allocate(OUTBOX_BYTES, 64);
+    inbox = arena.allocate(Ring.CHUNK_BYTES, 64);
     unsent = outbox.asByteBuffer().limit(0);
     unread = inbox.asByteBuffer().limit(0);
   }
@@ -46,7 +46,7 @@ final class TcpLink extends Link {
       if (bytes.isNative() && bytes.byteSize() >= DIRECT_BYTES) {
         return write(view(bytes));
       }
-      int count = (int) Math.min(bytes.byteSize(), BUFFER_BYTES);
+      int count = (int) Math.min(bytes.byteSize(), OUTBOX_BYTES);
       MemorySegment.copy(bytes, 0, outbox, 0, count);
       unsent.position(0).limit(count);
     }
@@ -55,11 +55,13 @@ final class TcpLink extends Link {
 
   @Override
   MemorySegment peek(long max, int valueBytes) {
-    if (unread.remaining() < valueBytes) {
+    // Values leave in aligned pieces, so that the next read lands aligned too.
+    int grain = valueBytes == 1 ? 1 : Wire.ALIGNMENT;
+    if (unread.remaining() < Math.min(max, grain)) {
       read(unread.compact());
       unread.flip();
     }
-    long count = Math.min(max, unread.remaining() & -valueBytes);
+    long count = unread.remaining() >= max ? max : unread.remaining() & -grain;
     return inbox.asSlice(unread.position(), count);
   }
 

@@ -3,6 +3,7 @@ package dev.paceline.transport.internal;
 import com.google.protobuf.MessageLite;
 import com.google.protobuf.Parser;
 import dev.paceline.error.ResourceExhaustedException;
+import dev.paceline.tensor.internal.TensorMemory;
 import java.io.EOFException;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
@@ -14,9 +15,10 @@ import java.util.List;
  * Frames on a blocking {@link Wire}, for one thread at a time:
  *
  * <pre>
- * message length (4 bytes, big-endian) | protobuf message | bulk bytes, as the message describes
+ * message length (4 bytes, big-endian) | protobuf message | zeros | bulk bytes
  * </pre>
  *
+ * The message says how many bulk bytes follow, and the zeros {@linkplain Wire#padding align} them.
  * Large native memory goes to and from the socket with no copy in between. All else passes through
  * two fixed buffers, so a small frame costs one system call on each side.
  */
@@ -31,11 +33,13 @@ public final class Link implements AutoCloseable {
   // A frame's first read stops here, to leave most bulk bytes for their own destination.
   private static final int READ_AHEAD_BYTES = 4 << 10;
 
+  private static final MemorySegment ZEROS = MemorySegment.ofArray(new byte[Wire.ALIGNMENT]);
+
   private final Wire wire;
-  private final ByteBuffer in = ByteBuffer.allocateDirect(BUFFER_BYTES).flip();
-  private final ByteBuffer out = ByteBuffer.allocateDirect(BUFFER_BYTES);
-  private final MemorySegment inMemory = MemorySegment.ofBuffer(in.duplicate().clear());
-  private final MemorySegment outMemory = MemorySegment.ofBuffer(out);
+  private final MemorySegment inMemory = TensorMemory.allocateNative(BUFFER_BYTES);
+  private final MemorySegment outMemory = TensorMemory.allocateNative(BUFFER_BYTES);
+  private final ByteBuffer in = inMemory.asByteBuffer().flip();
+  private final ByteBuffer out = outMemory.asByteBuffer();
   private volatile boolean progressed;
 
   public Link(Wire wire) {
@@ -51,6 +55,7 @@ public final class Link implements AutoCloseable {
     }
     out.putInt(bytes.length);
     buffer(MemorySegment.ofArray(bytes));
+    buffer(ZEROS.asSlice(0, Wire.padding((long) Integer.BYTES + bytes.length)));
     for (MemorySegment part : bulk) {
       if (part.isNative() && part.byteSize() >= DIRECT_MIN_BYTES) {
         writeDirectly(part);
@@ -74,6 +79,7 @@ public final class Link implements AutoCloseable {
     }
     byte[] bytes = new byte[length];
     receiveInto(MemorySegment.ofArray(bytes));
+    skip(Wire.padding((long) Integer.BYTES + length));
     return parser.parseFrom(bytes);
   }
 

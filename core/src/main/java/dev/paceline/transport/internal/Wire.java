@@ -15,11 +15,22 @@ import java.time.Duration;
  * only after a read that returned 0. And after a write that left bytes over, offer those again.
  */
 public sealed class Wire implements Closeable permits TlsWire {
+  /**
+   * What frames and buffers are aligned to. The kernel's copy is ten times slower on AMD's Zen 3 if
+   * its target lies 1 to 31 bytes further into a page than its source, as after a short header.
+   */
+  public static final int ALIGNMENT = 32;
+
   private final SocketChannel socket;
   private boolean timed;
 
   Wire(SocketChannel socket) {
     this.socket = socket;
+  }
+
+  /** How many bytes must follow this many to keep the {@link #ALIGNMENT}. */
+  public static int padding(long bytes) {
+    return (int) (-bytes & (ALIGNMENT - 1));
   }
 
   /** For options, addresses and selectors. */
