@@ -9,8 +9,11 @@ import java.util.function.LongUnaryOperator;
 
 /** Arithmetic that treats each element on its own. */
 final class Elementwise {
-  /** The elements given to one call of a kernel, which does not look for interrupts itself. */
-  private static final long CHUNK = 1 << 16;
+  /**
+   * The elements given to one call of a kernel, which does not look for interrupts itself. They are
+   * few, since a single value is repeated this often.
+   */
+  private static final long CHUNK = 1 << 12;
 
   private Elementwise() {}
 

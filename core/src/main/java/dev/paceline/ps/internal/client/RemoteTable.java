@@ -74,7 +74,7 @@ public final class RemoteTable extends AbstractTable implements Serializable {
   protected void write(Optimizer optimizer, SparseRows gradient) {
     Routes routes = new Routes(gradient.ids().toLongArray(), location.shards());
     MemorySegment given = TensorMemory.bytes(gradient.values());
-    MemorySegment routed = TensorMemory.allocate(given.byteSize());
+    MemorySegment routed = access.get().operandMemory(given.byteSize());
     long bytes = rowBytes();
     for (int i = 0; i < routes.places.length; i++) {
       MemorySegment.copy(given, i * bytes, routed, routes.places[i] * bytes, bytes);

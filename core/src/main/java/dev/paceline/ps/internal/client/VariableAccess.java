@@ -18,6 +18,11 @@ public interface VariableAccess {
   /** Carries out one update of a table, which these writes make up. */
   void write(RemoteTable table, WriteSet writes);
 
+  /** Returns memory for operands, with any contents, which stays good until they are written. */
+  default MemorySegment operandMemory(long bytes) {
+    return TensorMemory.allocate(bytes);
+  }
+
   default void readInto(List<RemoteVariable> variables, List<MemorySegment> targets) {
     inspect(servers -> servers.read(variables, targets));
   }

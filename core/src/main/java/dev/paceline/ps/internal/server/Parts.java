@@ -1,10 +1,11 @@
 package dev.paceline.ps.internal.server;
 
 import dev.paceline.error.NotFoundException;
-import dev.paceline.ps.internal.server.BufferPool.Buffer;
 import dev.paceline.ps.internal.wire.PartRead;
 import dev.paceline.ps.internal.wire.VariablePart;
 import dev.paceline.strategy.internal.Cell;
+import dev.paceline.transport.internal.BufferPool;
+import dev.paceline.transport.internal.BufferPool.Buffer;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Collection;

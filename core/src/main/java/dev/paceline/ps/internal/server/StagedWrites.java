@@ -1,7 +1,7 @@
 package dev.paceline.ps.internal.server;
 
-import dev.paceline.ps.internal.server.BufferPool.Buffer;
 import dev.paceline.ps.internal.wire.Write;
+import dev.paceline.transport.internal.BufferPool.Buffer;
 import java.util.List;
 
 /**

@@ -161,6 +161,14 @@ public final class ClosureRun implements VariableAccess {
     callServers(() -> job.servers().write(attempt(), writes));
   }
 
+  /** A step's own thread gets pooled memory, which a link sends without a copy. */
+  @Override
+  public MemorySegment operandMemory(long bytes) {
+    return assignment.getIsStep() && thread.equals(Thread.currentThread())
+        ? commit.borrow(job.buffers(), bytes)
+        : VariableAccess.super.operandMemory(bytes);
+  }
+
   long attempt() {
     return assignment.getAttempt();
   }
@@ -227,6 +235,8 @@ public final class ClosureRun implements VariableAccess {
         }
       }
       return Ending.failed(thrown, job.task());
+    } finally {
+      commit.giveBack();
     }
   }
 

@@ -10,7 +10,10 @@ import dev.paceline.ps.internal.wire.Stage;
 import dev.paceline.ps.internal.wire.Write;
 import dev.paceline.remote.internal.Payload;
 import dev.paceline.strategy.internal.Update;
+import dev.paceline.transport.internal.BufferPool;
+import dev.paceline.transport.internal.BufferPool.Buffer;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.SortedMap;
 import java.util.function.Consumer;
@@ -21,6 +24,7 @@ import java.util.function.Consumer;
  */
 final class Commit {
   private final WriteSet writes = new WriteSet();
+  private final List<Buffer> borrowed = new ArrayList<>();
 
   void add(RemoteVariable variable, Update update) {
     writes.add(variable, update);
@@ -32,6 +36,16 @@ final class Commit {
 
   void addAll(WriteSet later) {
     writes.addAll(later);
+  }
+
+  /** Returns memory that is this commit's until {@link #giveBack}. */
+  MemorySegment borrow(BufferPool pool, long bytes) {
+    borrowed.add(pool.take(bytes));
+    return borrowed.getLast().bytes();
+  }
+
+  void giveBack() {
+    borrowed.forEach(Buffer::close);
   }
 
   boolean isEmpty() {

@@ -18,6 +18,7 @@ import dev.paceline.remote.internal.Payload;
 import dev.paceline.remote.internal.Shipments;
 import dev.paceline.remote.internal.wire.Fetch;
 import dev.paceline.strategy.InputContext;
+import dev.paceline.transport.internal.BufferPool;
 import java.time.Duration;
 import java.util.List;
 import java.util.function.Supplier;
@@ -29,6 +30,7 @@ final class JobContext {
   private final JobInfo job;
   private final Servers servers;
   private final Fetcher fetcher;
+  private final BufferPool buffers = new BufferPool();
   private @Nullable ClassLoader classes;
 
   volatile long lastCommitNanos;
@@ -42,6 +44,10 @@ final class JobContext {
 
   TaskId task() {
     return host.task();
+  }
+
+  BufferPool buffers() {
+    return buffers;
   }
 
   Servers servers() {

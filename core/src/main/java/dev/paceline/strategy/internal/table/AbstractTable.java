@@ -25,6 +25,10 @@ import java.util.List;
 public abstract class AbstractTable implements EmbeddingTable {
   static final int MAX_ELEMENTS = 1 << 30;
   private static final int MAX_NAME_CHARS = 1024;
+  private static final int MAX_KEPT_ELEMENTS = 1 << 20;
+
+  /** Holds a lookup's rows until they are pooled. */
+  private static final ThreadLocal<float[]> ROWS = ThreadLocal.withInitial(() -> new float[0]);
 
   private final String name;
   private final TableSpec spec;
@@ -38,7 +42,9 @@ public abstract class AbstractTable implements EmbeddingTable {
     this.spec = spec;
   }
 
-  /** Fills the array with the rows of these ascending keys, and returns which row is each key's. */
+  /**
+   * Starts the array with the rows of these ascending keys, and returns which row is each key's.
+   */
   protected abstract int[] fetch(long[] keys, float[] rows);
 
   /** Carries out an update that has been checked. */
@@ -134,11 +140,22 @@ public abstract class AbstractTable implements EmbeddingTable {
 
   private Lookup lookup(Tensor ids, int[] bounds, long[] listDims, Pooling pooling) {
     Distinct distinct = Distinct.of(ids);
-    float[] rows = new float[distinct.ids().length * spec.width()];
+    float[] rows = roomForRows(distinct.ids().length * spec.width());
     int[] rowOfKey = fetch(distinct.ids(), rows);
     long[] dims = Arrays.copyOf(listDims, listDims.length + 1);
     dims[listDims.length] = spec.width();
     return new PooledLookup(distinct, bounds, pooling, Shape.of(dims), rows, rowOfKey);
+  }
+
+  /** Fresh memory would have to be zeroed, and would be in no cache. */
+  private static float[] roomForRows(int elements) {
+    if (elements > MAX_KEPT_ELEMENTS) {
+      return new float[elements];
+    }
+    if (ROWS.get().length < elements) {
+      ROWS.set(new float[Math.min(MAX_KEPT_ELEMENTS, elements + elements / 4)]);
+    }
+    return ROWS.get();
   }
 
   private int[] evenBounds(long lists, long length) {

@@ -1,11 +1,8 @@
 package dev.paceline.strategy.internal.table;
 
-import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 
 import dev.paceline.error.ResourceExhaustedException;
-import dev.paceline.tensor.internal.Blocks;
 import dev.paceline.tensor.internal.RadixSort;
-import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.stream.IntStream;
@@ -41,6 +38,7 @@ final class KeyIndex {
   private int size;
   private int lastUsed;
   private int firstFree = NONE;
+  private long removals;
 
   KeyIndex(boolean listsByAge) {
     this.listsByAge = listsByAge;
@@ -82,17 +80,27 @@ final class KeyIndex {
     }
   }
 
+  /** Brings these places' entries into the cache. */
+  void prefetch(int[] places, int from, int to) {
+    entries.prefetch(places, from, to, ENTRY_BYTES);
+  }
+
+  /** Rises when a key leaves its place. Until then, a place that was found stays right. */
+  long removals() {
+    return removals;
+  }
+
   /** Adds a key that is absent, as the newest, into room that was reserved. */
   int add(long key, int count, long stamp) {
     int place = firstFree;
     if (place == NONE) {
       place = ++lastUsed;
     } else {
-      firstFree = get(place, CHAIN);
+      firstFree = entries.getInt(place, CHAIN);
     }
-    setLong(place, KEY, key);
-    setLong(place, STAMP, stamp);
-    set(place, COUNT, count);
+    entries.setLong(place, KEY, key);
+    entries.setLong(place, STAMP, stamp);
+    entries.setInt(place, COUNT, count);
     chain(place);
     if (listsByAge) {
       append(place);
@@ -106,8 +114,8 @@ final class KeyIndex {
 
   /** Counts a key once more, and makes it the newest. */
   void touch(int place, long stamp) {
-    setLong(place, STAMP, stamp);
-    set(place, COUNT, (int) Math.min(Integer.MAX_VALUE, count(place) + 1L));
+    entries.setLong(place, STAMP, stamp);
+    entries.setInt(place, COUNT, (int) Math.min(Integer.MAX_VALUE, count(place) + 1L));
     if (listsByAge) {
       unlist(place);
       append(place);
@@ -118,26 +126,27 @@ final class KeyIndex {
     int bucket = bucketOf(key(place));
     int before = head(bucket);
     if (before == place) {
-      setHead(bucket, get(place, CHAIN));
+      setHead(bucket, entries.getInt(place, CHAIN));
     } else {
-      while (get(before, CHAIN) != place) {
-        before = get(before, CHAIN);
+      while (entries.getInt(before, CHAIN) != place) {
+        before = entries.getInt(before, CHAIN);
       }
-      set(before, CHAIN, get(place, CHAIN));
+      entries.setInt(before, CHAIN, entries.getInt(place, CHAIN));
     }
     if (listsByAge) {
       unlist(place);
     }
-    set(place, COUNT, 0);
-    set(place, CHAIN, firstFree);
+    entries.setInt(place, COUNT, 0);
+    entries.setInt(place, CHAIN, firstFree);
     firstFree = place;
     size--;
+    removals++;
   }
 
   /** Removes the oldest keys until none is older than allowed and few enough are left. */
   void evict(long now, long evictAfter, long maxKeys) {
     while (listsByAge && size > 0) {
-      int oldest = get(NONE, NEWER);
+      int oldest = entries.getInt(NONE, NEWER);
       if (size <= maxKeys && now - stamp(oldest) < evictAfter) {
         return;
       }
@@ -149,12 +158,13 @@ final class KeyIndex {
   void clear() {
     if (lastUsed > 0) {
       setHead(0, NONE);
-      set(NONE, OLDER, NONE);
-      set(NONE, NEWER, NONE);
+      entries.setInt(NONE, OLDER, NONE);
+      entries.setInt(NONE, NEWER, NONE);
     }
     bucketCount = 1;
     size = 0;
     lastUsed = 0;
+    removals++;
     firstFree = NONE;
   }
 
@@ -178,35 +188,34 @@ final class KeyIndex {
   }
 
   long key(int place) {
-    return entries.page(place).get(Blocks.LONG, entries.offset(place) + KEY);
+    return entries.getLong(place, KEY);
   }
 
   long stamp(int place) {
-    return entries.page(place).get(Blocks.LONG, entries.offset(place) + STAMP);
+    return entries.getLong(place, STAMP);
   }
 
   int count(int place) {
-    return get(place, COUNT);
+    return entries.getInt(place, COUNT);
   }
 
   private void sweepHeads(long[] keys, int[] places, int from, int to) {
     for (int i = from; i < to; i++) {
       places[i] = bucketOf(keys[i]);
     }
-    buckets.prefetch(places, from, to, Integer.BYTES);
+
     for (int i = from; i < to; i++) {
       places[i] = head(places[i]);
     }
   }
 
   private void sweepChains(long[] keys, int[] places, int from, int to) {
-    entries.prefetch(places, from, to, ENTRY_BYTES);
+    prefetch(places, from, to);
     for (int i = from; i < to; i++) {
-      MemorySegment page = entries.page(places[i]);
-      long entry = entries.offset(places[i]);
-      long difference = page.get(Blocks.LONG, entry + KEY) ^ keys[i];
+      int place = places[i];
+      long difference = key(place) ^ keys[i];
       int differs = (int) ((difference | -difference) >> 63);
-      places[i] = (page.get(JAVA_INT_UNALIGNED, entry + CHAIN) & differs) | (places[i] & ~differs);
+      places[i] = (entries.getInt(place, CHAIN) & differs) | (place & ~differs);
     }
   }
 
@@ -219,7 +228,7 @@ final class KeyIndex {
   private int follow(int first, long key) {
     int place = first;
     while (place != NONE && key(place) != key) {
-      place = get(place, CHAIN);
+      place = entries.getInt(place, CHAIN);
     }
     return place;
   }
@@ -237,7 +246,7 @@ final class KeyIndex {
     setHead(former, NONE);
     setHead(bucketCount++, NONE);
     while (place != NONE) {
-      int next = get(place, CHAIN);
+      int next = entries.getInt(place, CHAIN);
       chain(place);
       place = next;
     }
@@ -245,40 +254,28 @@ final class KeyIndex {
 
   private void chain(int place) {
     int bucket = bucketOf(key(place));
-    set(place, CHAIN, head(bucket));
+    entries.setInt(place, CHAIN, head(bucket));
     setHead(bucket, place);
   }
 
   private void append(int place) {
-    int newest = get(NONE, OLDER);
-    set(place, OLDER, newest);
-    set(place, NEWER, NONE);
-    set(newest, NEWER, place);
-    set(NONE, OLDER, place);
+    int newest = entries.getInt(NONE, OLDER);
+    entries.setInt(place, OLDER, newest);
+    entries.setInt(place, NEWER, NONE);
+    entries.setInt(newest, NEWER, place);
+    entries.setInt(NONE, OLDER, place);
   }
 
   private void unlist(int place) {
-    set(get(place, OLDER), NEWER, get(place, NEWER));
-    set(get(place, NEWER), OLDER, get(place, OLDER));
+    entries.setInt(entries.getInt(place, OLDER), NEWER, entries.getInt(place, NEWER));
+    entries.setInt(entries.getInt(place, NEWER), OLDER, entries.getInt(place, OLDER));
   }
 
   private int head(int bucket) {
-    return buckets.page(bucket).get(JAVA_INT_UNALIGNED, buckets.offset(bucket));
+    return buckets.getInt(bucket, 0);
   }
 
   private void setHead(int bucket, int place) {
-    buckets.page(bucket).set(JAVA_INT_UNALIGNED, buckets.offset(bucket), place);
-  }
-
-  private int get(int place, int field) {
-    return entries.page(place).get(JAVA_INT_UNALIGNED, entries.offset(place) + field);
-  }
-
-  private void set(int place, int field, int value) {
-    entries.page(place).set(JAVA_INT_UNALIGNED, entries.offset(place) + field, value);
-  }
-
-  private void setLong(int place, int field, long value) {
-    entries.page(place).set(Blocks.LONG, entries.offset(place) + field, value);
+    buckets.setInt(bucket, 0, place);
   }
 }

@@ -1,6 +1,7 @@
 package dev.paceline.strategy.internal.table;
 
 import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
@@ -20,7 +21,7 @@ final class Pages {
   private static final int MAX_PREFETCH_BYTES = 512;
 
   /**
-   * For reading by address. That takes few instructions, so many cache misses fit into the stretch
+   * For access by address. That takes few instructions, so many cache misses fit into the stretch
    * that a processor runs ahead. A page's index is still checked, and an item cannot leave its
    * page.
    */
@@ -31,7 +32,7 @@ final class Pages {
   private final int mask;
   private MemorySegment[] pages = new MemorySegment[1];
   private long[] addresses = new long[1];
-  private final long[] sweep = new long[SWEEP];
+
   private int count;
 
   @SuppressWarnings("unused") // It keeps the compiler from dropping the loads.
@@ -66,26 +67,46 @@ final class Pages {
 
   /** Brings the first bytes of some items into the cache, with many loads under way at once. */
   void prefetch(int[] items, int from, int to, long bytes) {
-    if (count == 0) {
-      return;
-    }
-    locate(items, from, to);
-    try {
-      int sum = 0;
-      for (int line = 0; line < Math.min(bytes, MAX_PREFETCH_BYTES); line += CACHE_LINE) {
-        for (int i = 0; i < to - from; i++) {
-          sum += EVERYTHING.get(JAVA_INT_UNALIGNED, sweep[i] + line);
-        }
+    int fetched = (int) Math.min(bytes, MAX_PREFETCH_BYTES);
+    int sum = 0;
+    for (int i = from; count > 0 && i < to; i++) {
+      for (int line = 0; line < fetched; line += CACHE_LINE) {
+        sum += getInt(items[i], line);
       }
-      prefetched = sum;
+    }
+    prefetched = sum;
+  }
+
+  /** The field is a place in the item, in bytes. So it is for the next three. */
+  int getInt(int item, int field) {
+    try {
+      return EVERYTHING.get(JAVA_INT_UNALIGNED, address(item) + field);
     } finally {
       Reference.reachabilityFence(this);
     }
   }
 
-  private void locate(int[] items, int from, int to) {
-    for (int i = from; i < to; i++) {
-      sweep[i - from] = addresses[Objects.checkIndex(items[i] >>> shift, count)] + offset(items[i]);
+  long getLong(int item, int field) {
+    try {
+      return EVERYTHING.get(JAVA_LONG_UNALIGNED, address(item) + field);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  void setInt(int item, int field, int value) {
+    try {
+      EVERYTHING.set(JAVA_INT_UNALIGNED, address(item) + field, value);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  void setLong(int item, int field, long value) {
+    try {
+      EVERYTHING.set(JAVA_LONG_UNALIGNED, address(item) + field, value);
+    } finally {
+      Reference.reachabilityFence(this);
     }
   }
 
@@ -96,5 +117,9 @@ final class Pages {
   /** Where the item starts in its page. */
   long offset(int item) {
     return (long) (item & mask) * itemBytes;
+  }
+
+  private long address(int item) {
+    return addresses[Objects.checkIndex(item >>> shift, count)] + offset(item);
   }
 }

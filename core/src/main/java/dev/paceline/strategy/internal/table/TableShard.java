@@ -33,6 +33,7 @@ public final class TableShard implements KeyedRows {
   private final long maxRows;
   private final UpdateKernel kernel = UpdateKernel.of(DType.FLOAT32);
   private final Contents contents;
+  private final RecentLookups lookups;
 
   /** The keys of updates that are prepared, any of which may turn out to be new. */
   private long promised;
@@ -47,6 +48,7 @@ public final class TableShard implements KeyedRows {
     this.shards = shards;
     this.maxRows = spec.maxRows() / shards + (index < spec.maxRows() % shards ? 1 : 0);
     this.contents = new Contents(spec);
+    this.lookups = new RecentLookups(contents.rows);
   }
 
   /** An update that is checked and has its memory. Apply it or discard it, once. */
@@ -109,8 +111,7 @@ public final class TableShard implements KeyedRows {
   /** Copies out the row of each int64 key, or its initial value if it has none. */
   public synchronized void lookUp(MemorySegment wanted, MemorySegment target) {
     long[] keys = toArray(wanted);
-    int[] places = new int[keys.length];
-    contents.rows.findAll(keys, places);
+    int[] places = lookups.findAndRemember(keys);
     for (int from = 0; from < keys.length; from += Pages.SWEEP) {
       int to = Math.min(keys.length, from + Pages.SWEEP);
       contents.values.prefetch(places, from, to, rowBytes());
@@ -183,11 +184,12 @@ public final class TableShard implements KeyedRows {
   private void descend(Prepared update) {
     contents.adopt(update.optimizer);
     contents.clock++;
-    contents.rows.findAll(update.keys, update.places);
+    lookups.findAgain(update.keys, update.places);
     try (UpdateKernel step = kernel.beginSparse(update.optimizer, contents.updates++, 1)) {
       for (int from = 0; from < update.keys.length; from += Pages.SWEEP) {
         int to = Math.min(update.keys.length, from + Pages.SWEEP);
         contents.values.prefetch(update.places, from, to, contents.values.itemBytes());
+        contents.rows.prefetch(update.places, from, to);
         count(update, from, to);
         train(update, from, to, step);
       }

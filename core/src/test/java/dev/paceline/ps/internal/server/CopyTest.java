@@ -14,6 +14,7 @@ import dev.paceline.ps.internal.wire.ServerInfo;
 import dev.paceline.ps.internal.wire.ShardMap;
 import dev.paceline.testing.Bucket;
 import dev.paceline.transport.Credentials;
+import dev.paceline.transport.internal.BufferPool;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;

@@ -21,6 +21,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class TableShardTest {
   private static final long NEVER = Long.MAX_VALUE;
@@ -118,6 +119,28 @@ class TableShardTest {
     shard.lookUp(MemorySegment.ofArray(keys), MemorySegment.ofArray(rows));
     assertThat(shard.size()).isEqualTo(150_000);
     assertThat(Tensor.of(rows).equals(Tensor.ones(rows.length))).isTrue();
+  }
+
+  @ParameterizedTest
+  @ValueSource(longs = {NEVER, 30})
+  void anUpdateFindsItsRowsWhateverHappenedSinceItsLookup(long maxRows) {
+    TableSpec spec = new TableSpec(1, 0, 0, 1, NEVER, maxRows);
+    TableShard lookedUp = shard(spec);
+    TableShard blind = shard(spec);
+    Random random = new Random(3);
+    List<long[]> pending = new ArrayList<>();
+
+    for (int step = 0; step < 300; step++) {
+      long[] keys = randomKeys(random);
+      lookedUp.lookUp(MemorySegment.ofArray(keys), MemorySegment.ofArray(new float[keys.length]));
+      pending.add(keys);
+      if (pending.size() > 3) {
+        long[] updated = pending.remove(random.nextInt(pending.size()));
+        prepare(lookedUp, COUNTING, updated).apply();
+        prepare(blind, COUNTING, updated).apply();
+        assertThat(lookedUp.readAll().mismatch(blind.readAll())).isEqualTo(-1);
+      }
+    }
   }
 
   @Test

@@ -1,4 +1,4 @@
-package dev.paceline.ps.internal.server;
+package dev.paceline.transport.internal;
 
 import dev.paceline.tensor.internal.TensorMemory;
 import java.lang.foreign.MemorySegment;
@@ -8,7 +8,7 @@ import java.util.Iterator;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /** Off-heap buffers for the bytes of requests and replies, so that a step allocates none. */
-final class BufferPool {
+public final class BufferPool {
   private static final int MAX_IDLE = 16;
   private static final long GRAIN_BYTES = 4096;
 
@@ -16,7 +16,7 @@ final class BufferPool {
   private final Deque<MemorySegment> idle = new ArrayDeque<>();
 
   /** One hold on a borrowed buffer. Closing it twice is harmless. */
-  final class Buffer implements AutoCloseable {
+  public final class Buffer implements AutoCloseable {
     private final MemorySegment whole;
     private final MemorySegment bytes;
     private final AtomicInteger holds;
@@ -33,12 +33,12 @@ final class BufferPool {
       this(whole, size, new AtomicInteger());
     }
 
-    MemorySegment bytes() {
+    public MemorySegment bytes() {
       return bytes;
     }
 
     /** Another hold. The memory goes back when all are closed. */
-    Buffer share() {
+    public Buffer share() {
       return new Buffer(whole, bytes.byteSize(), holds);
     }
 
@@ -51,7 +51,7 @@ final class BufferPool {
     }
   }
 
-  Buffer take(long size) {
+  public Buffer take(long size) {
     if (size == 0) {
       return new Buffer(MemorySegment.NULL, 0);
     }
@@ -68,7 +68,7 @@ final class BufferPool {
     return new Buffer(TensorMemory.allocateNative(Math.max(size, rounded)), size);
   }
 
-  synchronized void clear() {
+  public synchronized void clear() {
     idle.clear();
   }
 
