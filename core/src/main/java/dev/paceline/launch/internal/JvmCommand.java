@@ -22,10 +22,11 @@ final class JvmCommand {
 
   /**
    * With no core to spare, compiling takes its time from training. Less inlining makes that several
-   * times cheaper. Kernels lose nothing, since the Vector API and memory access force theirs.
+   * times cheaper. The depth must stay as it is, or every access to a memory segment becomes a
+   * call.
    */
   private static final Map<String, Integer> LESS_INLINING =
-      Map.of("FreqInlineSize", 60, "InlineSmallCode", 600, "MaxInlineLevel", 6);
+      Map.of("FreqInlineSize", 60, "InlineSmallCode", 600);
 
   private static final List<String> OPTION_VARIABLES =
       List.of("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS");

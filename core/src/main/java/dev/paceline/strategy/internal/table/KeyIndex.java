@@ -1,6 +1,5 @@
 package dev.paceline.strategy.internal.table;
 
-
 import dev.paceline.error.ResourceExhaustedException;
 import dev.paceline.tensor.internal.RadixSort;
 import java.util.Arrays;
@@ -203,6 +202,7 @@ final class KeyIndex {
     for (int i = from; i < to; i++) {
       places[i] = bucketOf(keys[i]);
     }
+    buckets.prefetch(places, from, to, Integer.BYTES);
 
     for (int i = from; i < to; i++) {
       places[i] = head(places[i]);

@@ -1,5 +1,6 @@
 package dev.paceline.strategy.internal.table;
 
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
@@ -33,6 +34,7 @@ final class Pages {
   private MemorySegment[] pages = new MemorySegment[1];
   private long[] addresses = new long[1];
 
+  private final long[] sweep = new long[SWEEP];
   private int count;
 
   @SuppressWarnings("unused") // It keeps the compiler from dropping the loads.
@@ -67,14 +69,15 @@ final class Pages {
 
   /** Brings the first bytes of some items into the cache, with many loads under way at once. */
   void prefetch(int[] items, int from, int to, long bytes) {
-    int fetched = (int) Math.min(bytes, MAX_PREFETCH_BYTES);
-    int sum = 0;
-    for (int i = from; count > 0 && i < to; i++) {
-      for (int line = 0; line < fetched; line += CACHE_LINE) {
-        sum += getInt(items[i], line);
-      }
+    if (count == 0) {
+      return;
     }
-    prefetched = sum;
+    for (int i = from; i < to; i++) {
+      sweep[i - from] = address(items[i]);
+    }
+    for (int line = 0; line < Math.min(bytes, MAX_PREFETCH_BYTES); line += CACHE_LINE) {
+      load(to - from, line);
+    }
   }
 
   /** The field is a place in the item, in bytes. So it is for the next three. */
@@ -117,6 +120,19 @@ final class Pages {
   /** Where the item starts in its page. */
   long offset(int item) {
     return (long) (item & mask) * itemBytes;
+  }
+
+  /** Any other work in this loop would halve the number of loads under way. */
+  private void load(int items, int line) {
+    try {
+      int sum = 0;
+      for (int i = 0; i < items; i++) {
+        sum += EVERYTHING.get(JAVA_BYTE, sweep[i] + line);
+      }
+      prefetched = sum;
+    } finally {
+      Reference.reachabilityFence(this);
+    }
   }
 
   private long address(int item) {
