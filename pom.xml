@@ -45,8 +45,8 @@
     <formatter.mode>--dry-run --set-exit-if-changed</formatter.mode>
     <errorprone.flags>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.*</errorprone.flags>
     <nullaway.flags>-Xep:NullAway:ERROR -Xep:RequireExplicitNullMarking:ERROR -XepOpt:NullAway:OnlyNullMarked=true -XepOpt:NullAway:JSpecifyMode=true</nullaway.flags>
-    <!-- With more, Maven loads the test classes itself, and so has to run on JDK 25. -->
-    <test.forks>1</test.forks>
+    <!-- The processes that tests start end before the optimizing compiler would pay off. -->
+    <test.child.flags>-XX:TieredStopAtLevel=1</test.child.flags>
     <test.jvm.flags>--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED --sun-misc-unsafe-memory-access=allow</test.jvm.flags>
   </properties>
 
@@ -186,7 +186,6 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.6</version>
         <configuration>
-          <forkCount>${test.forks}</forkCount>
           <argLine>${test.jvm.flags} -XX:TieredStopAtLevel=4 -XX:FreqInlineSize=60 -XX:InlineSmallCode=600</argLine>
           <redirectTestOutputToFile>true</redirectTestOutputToFile>
           <failIfNoSpecifiedTests>false</failIfNoSpecifiedTests>
@@ -195,8 +194,7 @@
             <DJL_OFFLINE>true</DJL_OFFLINE>
             <OPT_OUT_TRACKING>true</OPT_OUT_TRACKING>
             <PACELINE_HOME>${project.build.directory}/paceline-home</PACELINE_HOME>
-            <!-- The processes that tests start end before the optimizing compiler would pay off. -->
-            <JAVA_TOOL_OPTIONS>-XX:TieredStopAtLevel=1</JAVA_TOOL_OPTIONS>
+            <JAVA_TOOL_OPTIONS>${test.child.flags}</JAVA_TOOL_OPTIONS>
           </environmentVariables>
           <systemPropertyVariables>
             <junit.jupiter.execution.timeout.default>4m</junit.jupiter.execution.timeout.default>

@@ -129,7 +129,6 @@
       <plugin>
         <artifactId>maven-failsafe-plugin</artifactId>
         <configuration>
-          <forkCount>${test.forks}</forkCount>
           <argLine>-XX:TieredStopAtLevel=1</argLine>
           <environmentVariables>
             <PACELINE_HOME>${project.build.directory}/paceline-home</PACELINE_HOME>

@@ -33,13 +33,22 @@ final class Command implements AutoCloseable {
 
   Command(Path folder, Map<String, String> environment, List<String> words) throws IOException {
     ProcessBuilder builder = new ProcessBuilder(words).directory(folder.toFile());
-    builder.environment().keySet().removeAll(List.of("TF_CONFIG", "JAVA_TOOL_OPTIONS"));
+    builder.environment().remove("TF_CONFIG");
+    // These processes end before the optimizing compiler would pay off.
+    builder.environment().put("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1");
     builder.environment().putAll(environment);
     process = builder.start();
     readers =
         List.of(
             Thread.ofPlatform().start(() -> process.inputReader().lines().forEach(out::add)),
-            Thread.ofPlatform().start(() -> process.errorReader().lines().forEach(err::add)));
+            Thread.ofPlatform()
+                .start(
+                    () ->
+                        process
+                            .errorReader()
+                            .lines()
+                            .filter(line -> !line.startsWith("Picked up JAVA_TOOL_OPTIONS"))
+                            .forEach(err::add)));
   }
 
   static Command start(Path folder, Object... arguments) throws IOException {

@@ -22,12 +22,14 @@ import java.util.Map;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.api.parallel.Isolated;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /**
  * Runs the command's program in this process. {@code @} is the data's folder, {@code ~} a new one.
  */
+@Isolated("It reads standard output")
 class TrainingTest {
   private static final Path MODULES = Path.of("../djl/src/test/resources/torchscript");
   private static final String CSV = "--data @shop.csv --input counts/8=c1..c3 --input site:int64";

@@ -32,7 +32,6 @@ class MirroredRestartTest {
         MultiProcessRunner.builder()
             .workers(2)
             .restartAutomatically(DEATHS.size() + 1)
-            .jvmOptions("-XX:TieredStopAtLevel=1")
             .start(task -> task.id().equals(VICTIM) ? victim(task) : survivor(task))) {
       SharedState shared = runner.shared();
       for (String death : DEATHS) {
@@ -57,7 +56,6 @@ class MirroredRestartTest {
         MultiProcessRunner.builder()
             .workers(2)
             .rendezvousInChief()
-            .jvmOptions("-XX:TieredStopAtLevel=1")
             .start(MirroredRestartTest::lingerIfChief)) {
       assertThat(runner.await(TaskId.worker(1), LONG)).isFalse();
       assertThat(runner.isRunning(TaskId.worker(0))).isTrue();

@@ -45,7 +45,7 @@ class MultiProcessRunnerTest {
   }
 
   private static MultiProcessRunner.Builder builder() {
-    return MultiProcessRunner.builder().jvmOptions("-XX:TieredStopAtLevel=1");
+    return MultiProcessRunner.builder();
   }
 
   /** Blocks until the process is ended from outside. */

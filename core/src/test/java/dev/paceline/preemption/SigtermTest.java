@@ -54,8 +54,7 @@ class SigtermTest {
 
   private void preempt(MultiProcessRunner.Builder cluster, TaskId noticed, TaskId chief) {
     URI run = folder.toUri();
-    try (var runner =
-        cluster.jvmOptions("-XX:TieredStopAtLevel=1").start(task -> count(task, run))) {
+    try (var runner = cluster.start(task -> count(task, run))) {
       SharedState shared = runner.shared();
       shared.await("training", LONG);
 

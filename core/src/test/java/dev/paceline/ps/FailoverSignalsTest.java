@@ -31,8 +31,10 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.Isolated;
 
 /** Two copies on server processes that get SIGKILL and SIGSTOP. */
+@Isolated("It looks at this JVM's threads")
 class FailoverSignalsTest {
   private static final TaskId PS0 = TaskId.ps(0);
   private static final TaskId PS1 = TaskId.ps(1);
@@ -42,11 +44,7 @@ class FailoverSignalsTest {
 
   @BeforeAll
   static void startCluster() {
-    servers =
-        LocalCluster.workers(0)
-            .parameterServers(2)
-            .jvmOptions("-XX:TieredStopAtLevel=1")
-            .startProcesses();
+    servers = LocalCluster.workers(0).parameterServers(2).startProcesses();
     workers = LocalCluster.workers(2).start();
   }
 

@@ -27,9 +27,11 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.Isolated;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+@Isolated("It reads standard error")
 class ReplicasOnWorkersTest {
   /** The workers are in this JVM, so their closures can reach it. */
   private static final AtomicInteger BLOCKED = new AtomicInteger();

@@ -20,8 +20,10 @@ import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.api.parallel.Isolated;
 
 /** A new chief comes while the former one is restoring. */
+@Isolated("It looks at this JVM's threads")
 class TakeoverTest {
   private static final TaskId PS1 = TaskId.ps(1);
 

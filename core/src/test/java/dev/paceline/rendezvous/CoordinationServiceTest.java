@@ -291,7 +291,6 @@ class CoordinationServiceTest {
     try (var runner =
         options
             .rendezvousInChief()
-            .jvmOptions("-XX:TieredStopAtLevel=1")
             .start(
                 task -> {
                   long life = task.shared().increment("lives of " + task.id());
@@ -334,7 +333,6 @@ class CoordinationServiceTest {
         MultiProcessRunner.builder()
             .workers(1)
             .environment(Rendezvous.ADDRESS_VARIABLE, server.address().toString())
-            .jvmOptions("-XX:TieredStopAtLevel=1")
             .start(
                 task -> {
                   Rendezvous rendezvous = Rendezvous.find(task.resolver(), PATIENCE);

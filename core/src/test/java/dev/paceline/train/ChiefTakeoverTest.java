@@ -191,7 +191,7 @@ class ChiefTakeoverTest {
   }
 
   private static MultiProcessRunner.Builder chief() {
-    return MultiProcessRunner.builder().chief().jvmOptions("-XX:TieredStopAtLevel=1");
+    return MultiProcessRunner.builder().chief();
   }
 
   private static void awaitBothHeld(Flags flags, int life) {

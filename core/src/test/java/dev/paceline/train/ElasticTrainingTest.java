@@ -184,7 +184,6 @@ class ElasticTrainingTest {
         MultiProcessRunner.builder()
             .workers(workers)
             .environment(Rendezvous.ADDRESS_VARIABLE, server.address().toString())
-            .jvmOptions("-XX:TieredStopAtLevel=1")
             .output((task, line) -> System.out.println("[" + task + "] " + line))
             .start(program::run);
     shared = runner.shared();

@@ -45,7 +45,6 @@ class EvaluatorTest {
             .workers(1)
             .parameterServers(1)
             .evaluator()
-            .jvmOptions("-XX:TieredStopAtLevel=1")
             .start(task -> lossesByStep(task, location))) {
       Map<Long, Double> followed = runner.await(EVALUATOR, LONG);
 

@@ -37,12 +37,7 @@ class TrainerFailureTest {
 
   @BeforeAll
   static void startCluster() {
-    cluster =
-        LocalCluster.workers(4)
-            .parameterServers(2)
-            .restartAutomatically(10)
-            .jvmOptions("-XX:TieredStopAtLevel=1")
-            .startProcesses();
+    cluster = LocalCluster.workers(4).parameterServers(2).restartAutomatically(10).startProcesses();
   }
 
   @AfterAll

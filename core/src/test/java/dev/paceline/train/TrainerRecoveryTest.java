@@ -42,11 +42,7 @@ class TrainerRecoveryTest {
 
   @Test
   void aServerThatComesBackEmptyIsRestoredInAFitAndAfterIt() {
-    try (var cluster =
-            LocalCluster.workers(1)
-                .parameterServers(2)
-                .jvmOptions("-XX:TieredStopAtLevel=1")
-                .startProcesses();
+    try (var cluster = LocalCluster.workers(1).parameterServers(2).startProcesses();
         var strategy = ParameterServerStrategy.connect(cluster.resolver())) {
       AtomicLong counted = new AtomicLong();
       List<Long> resumedAt = new ArrayList<>();
@@ -121,7 +117,6 @@ class TrainerRecoveryTest {
   private static MultiProcessRunner.Builder builder() {
     return MultiProcessRunner.builder()
         .workers(2)
-        .jvmOptions("-XX:TieredStopAtLevel=1")
         .output((task, line) -> System.out.println("[" + task + "] " + line));
   }
 

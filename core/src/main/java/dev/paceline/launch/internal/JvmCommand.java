@@ -14,7 +14,6 @@ import java.util.stream.Stream;
 final class JvmCommand {
   private static final List<String> REQUIRED_OPTIONS =
       List.of(
-          "--add-modules=jdk.incubator.vector",
           "--enable-native-access=ALL-UNNAMED",
           "--sun-misc-unsafe-memory-access=allow",
           "-Dstdout.encoding=UTF-8",
@@ -32,6 +31,7 @@ final class JvmCommand {
       List.of("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS");
   private static final Pattern COLLECTOR =
       Pattern.compile("-XX:\\+Use(Serial|Parallel|G1|Z|Shenandoah|Epsilon)GC");
+  private static final Pattern TOP_TIER = Pattern.compile("-XX:TieredStopAtLevel=(\\d)");
   private static final Pattern HEAP_SIZE = Pattern.compile("-Xm[sxn]|HeapSize=|RAM\\w*=");
 
   private JvmCommand() {}
@@ -49,6 +49,10 @@ final class JvmCommand {
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     command.addAll(REQUIRED_OPTIONS);
     String chosen = chosenOptions(program, environment);
+    // Without the optimizing compiler, the Vector API is many times slower than plain loops.
+    if (!hasNoOptimizingCompiler(chosen)) {
+      command.add("--add-modules=jdk.incubator.vector");
+    }
     command.addAll(memoryOptions(chosen));
     if (computeThreads == 1) {
       command.addAll(compilerOptions(chosen));
@@ -70,11 +74,21 @@ final class JvmCommand {
         || OPTION_VARIABLES.stream().anyMatch(name -> line.contains("Picked up " + name + ": "));
   }
 
+  /** Of two settings of one option, the later counts. */
   private static String chosenOptions(Program program, Map<String, String> environment) {
     return Stream.concat(
-            program.jvmOptions().stream(),
-            OPTION_VARIABLES.stream().map(name -> environment.getOrDefault(name, "")))
+            OPTION_VARIABLES.stream().map(name -> environment.getOrDefault(name, "")),
+            program.jvmOptions().stream())
         .collect(joining(" "));
+  }
+
+  private static boolean hasNoOptimizingCompiler(String chosen) {
+    return TOP_TIER
+        .matcher(chosen)
+        .results()
+        .reduce((_, later) -> later)
+        .filter(last -> !last.group(1).equals("4"))
+        .isPresent();
   }
 
   private static List<String> compilerOptions(String chosen) {

@@ -28,7 +28,9 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.api.parallel.Isolated;
 
+@Isolated("It counts this JVM's descriptors and mappings")
 class MeshTest {
   private static final CollectiveOptions TCP = CollectiveOptions.defaults().withoutSharedMemory();
 

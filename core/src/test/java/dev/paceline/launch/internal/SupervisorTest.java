@@ -81,7 +81,7 @@ class SupervisorTest {
   void aChildGetsItsArgumentsVerbatimAndPrintsNothingButItsOwnOutput() {
     Program program =
         Program.of(Describe.class.getName(), "$HOME; *", "@file", "")
-            .withJvmOptions(List.of("-XX:+UseParallelGC", "-Xmx32m"))
+            .withJvmOptions(List.of("-XX:+UseParallelGC", "-Xmx32m", "-XX:TieredStopAtLevel=4"))
             .withEnvironment(Map.of("DJL_OFFLINE", "false", "OMP_NUM_THREADS", "17"));
 
     runToEnd(RestartPolicy.onFailure(3), program);
@@ -93,6 +93,15 @@ class SupervisorTest {
             "[worker:0] true",
             "[worker:0] true 17",
             "worker:0 exited with 0");
+  }
+
+  @Test
+  void withoutTheOptimizingCompilerKernelsAreScalar() {
+    runToEnd(
+        RestartPolicy.never(),
+        Program.of(Describe.class.getName()).withJvmOptions(List.of("-XX:TieredStopAtLevel=1")));
+
+    assertThat(events).element(2).isEqualTo("[worker:0] false");
   }
 
   @Test

@@ -37,7 +37,7 @@ class HostsTest {
     try (var runner =
         MultiProcessRunner.builder()
             .chief()
-            .jvmOptions("-Djdk.net.hosts.file=" + hosts, "-XX:TieredStopAtLevel=1")
+            .jvmOptions("-Djdk.net.hosts.file=" + hosts)
             .environment("PACELINE_CREDENTIALS", Certificates.OURS.folder().toString())
             .start(_ -> followTheName())) {
       assertThat(runner.await(TaskId.chief(), PATIENCE)).isEqualTo("127.0.0.3");
