@@ -42,6 +42,8 @@
     <formatter.version>1.32.0</formatter.version>
 
     <jdk.java>java</jdk.java>
+    <!-- Only a large module keeps javac busy for long enough to gain from the optimizing compiler. -->
+    <javac.tier>1</javac.tier>
     <formatter.mode>--dry-run --set-exit-if-changed</formatter.mode>
     <errorprone.flags>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.*</errorprone.flags>
     <nullaway.flags>-Xep:NullAway:ERROR -Xep:RequireExplicitNullMarking:ERROR -XepOpt:NullAway:OnlyNullMarked=true -XepOpt:NullAway:JSpecifyMode=true</nullaway.flags>
@@ -178,7 +180,10 @@
           <compilerArgs>
             <arg>--add-modules=jdk.incubator.vector</arg>
             <arg>-J-XX:+UseSerialGC</arg>
-            <arg>-J-XX:TieredStopAtLevel=1</arg>
+            <arg>-J-Xms1g</arg>
+            <arg>-J-XX:TieredStopAtLevel=${javac.tier}</arg>
+            <arg>-J-XX:FreqInlineSize=60</arg>
+            <arg>-J-XX:InlineSmallCode=600</arg>
           </compilerArgs>
         </configuration>
       </plugin>

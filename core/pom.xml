@@ -13,6 +13,10 @@
   <artifactId>paceline-core</artifactId>
   <description>Tensors, data, strategies and the task server. It depends on no engine.</description>
 
+  <properties>
+    <javac.tier>4</javac.tier>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.grpc</groupId>

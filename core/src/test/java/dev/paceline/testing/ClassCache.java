@@ -1,5 +1,6 @@
 package dev.paceline.testing;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -51,25 +52,35 @@ public final class ClassCache implements LauncherSessionListener {
     List<Path> entries = new ArrayList<>(Program.ownClassPath());
     entries.set(entries.indexOf(classes), jar);
     entries.sort(Comparator.comparing(Files::isDirectory));
-    String classPath = entries.stream().map(Path::toString).collect(joining(File.pathSeparator));
-    System.setProperty("java.class.path", classPath);
+    System.setProperty("java.class.path", join(entries));
 
-    Path log = archive.resolveSibling("archive.log");
-    ProcessBuilder recording =
+    Path list = archive.resolveSibling("archived-classes.txt");
+    Path folder = Files.createTempDirectory(archive.getParent(), "rehearsal");
+    java(entries, "-XX:DumpLoadedClassList=" + list, Rehearsal.class.getName(), folder.toString());
+    java(
+        entries.stream().filter(Files::isRegularFile).toList(),
+        "-Xshare:dump",
+        "-XX:SharedClassListFile=" + list,
+        "-XX:SharedArchiveFile=" + archive);
+  }
+
+  private static void java(List<Path> classPath, String... arguments)
+      throws IOException, InterruptedException {
+    ProcessBuilder builder =
         new ProcessBuilder(
-                Path.of(System.getProperty("java.home"), "bin", "java").toString(),
-                "-XX:ArchiveClassesAtExit=" + archive,
-                "--enable-native-access=ALL-UNNAMED",
-                "--sun-misc-unsafe-memory-access=allow",
-                "--class-path",
-                classPath,
-                Rehearsal.class.getName(),
-                Files.createTempDirectory(archive.getParent(), "rehearsal").toString())
-            .redirectErrorStream(true)
-            .redirectOutput(log.toFile());
-    recording.environment().put("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC");
-    recording.start().waitFor();
-    assertThat(archive).as("the archive, of which %s tells more", log).exists();
+            Path.of(System.getProperty("java.home"), "bin", "java").toString(),
+            "--enable-native-access=ALL-UNNAMED",
+            "--class-path",
+            join(classPath));
+    builder.command().addAll(List.of(arguments));
+    builder.environment().put("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1");
+    Process process = builder.redirectErrorStream(true).start();
+    String output = new String(process.getInputStream().readAllBytes(), UTF_8);
+    assertThat(process.waitFor()).as(output).isZero();
+  }
+
+  private static String join(List<Path> classPath) {
+    return classPath.stream().map(Path::toString).collect(joining(File.pathSeparator));
   }
 
   /** Uses the classes that most processes need. */
