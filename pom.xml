@@ -47,9 +47,10 @@
     <formatter.mode>--dry-run --set-exit-if-changed</formatter.mode>
     <errorprone.flags>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.*</errorprone.flags>
     <nullaway.flags>-Xep:NullAway:ERROR -Xep:RequireExplicitNullMarking:ERROR -XepOpt:NullAway:OnlyNullMarked=true -XepOpt:NullAway:JSpecifyMode=true</nullaway.flags>
-    <!-- The processes that tests start end before the optimizing compiler would pay off. -->
-    <test.child.flags>-XX:TieredStopAtLevel=1</test.child.flags>
-    <test.jvm.flags>--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED --sun-misc-unsafe-memory-access=allow</test.jvm.flags>
+    <!-- For the tests' JVMs and all that they start. Most end before compiling would pay off. -->
+    <test.short.lived>-XX:TieredStopAtLevel=1 -XX:CompileThresholdScaling=4 -XX:-UsePerfData -XX:+UnlockDiagnosticVMOptions -XX:ArchiveRelocationMode=0 -XX:${test.verification}BytecodeVerificationRemote</test.short.lived>
+    <test.verification>-</test.verification>
+    <test.jvm.flags>-XX:+UseSerialGC</test.jvm.flags>
   </properties>
 
   <dependencyManagement>
@@ -191,7 +192,7 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.6</version>
         <configuration>
-          <argLine>${test.jvm.flags} -XX:TieredStopAtLevel=4 -XX:FreqInlineSize=60 -XX:InlineSmallCode=600</argLine>
+          <argLine>${test.jvm.flags} --enable-native-access=ALL-UNNAMED --sun-misc-unsafe-memory-access=allow</argLine>
           <redirectTestOutputToFile>true</redirectTestOutputToFile>
           <failIfNoSpecifiedTests>false</failIfNoSpecifiedTests>
           <environmentVariables>
@@ -199,7 +200,8 @@
             <DJL_OFFLINE>true</DJL_OFFLINE>
             <OPT_OUT_TRACKING>true</OPT_OUT_TRACKING>
             <PACELINE_HOME>${project.build.directory}/paceline-home</PACELINE_HOME>
-            <JAVA_TOOL_OPTIONS>${test.child.flags}</JAVA_TOOL_OPTIONS>
+            <JAVA_TOOL_OPTIONS>${test.short.lived}</JAVA_TOOL_OPTIONS>
+            <OMP_WAIT_POLICY>passive</OMP_WAIT_POLICY>
           </environmentVariables>
           <systemPropertyVariables>
             <junit.jupiter.execution.timeout.default>4m</junit.jupiter.execution.timeout.default>

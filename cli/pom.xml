@@ -129,9 +129,10 @@
       <plugin>
         <artifactId>maven-failsafe-plugin</artifactId>
         <configuration>
-          <argLine>-XX:TieredStopAtLevel=1</argLine>
           <environmentVariables>
             <PACELINE_HOME>${project.build.directory}/paceline-home</PACELINE_HOME>
+            <JAVA_TOOL_OPTIONS>${test.short.lived}</JAVA_TOOL_OPTIONS>
+            <OMP_WAIT_POLICY>passive</OMP_WAIT_POLICY>
           </environmentVariables>
           <systemPropertyVariables>
             <paceline.checkout>${project.basedir}/..</paceline.checkout>

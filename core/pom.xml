@@ -15,6 +15,9 @@
 
   <properties>
     <javac.tier>4</javac.tier>
+    <!-- These tests cover the vector kernels, and ship code that the JVM must verify. -->
+    <test.jvm.flags>--add-modules jdk.incubator.vector -XX:TieredStopAtLevel=4 -XX:CompileThresholdScaling=1 -XX:FreqInlineSize=60 -XX:InlineSmallCode=600</test.jvm.flags>
+    <test.verification>+</test.verification>
   </properties>
 
   <dependencies>
@@ -136,17 +139,13 @@
           <name>!test</name>
         </property>
       </activation>
-      <properties>
-        <test.archive>${project.build.directory}/classes.jsa</test.archive>
-        <test.child.flags>-XX:TieredStopAtLevel=1 "-XX:SharedArchiveFile=${test.archive}" -Xlog:cds*=off -Xlog:aot*=off</test.child.flags>
-      </properties>
       <build>
         <plugins>
           <plugin>
             <artifactId>maven-surefire-plugin</artifactId>
             <configuration>
               <systemPropertyVariables>
-                <paceline.test.archive>${test.archive}</paceline.test.archive>
+                <paceline.test.cacheClassesIn>${project.build.directory}</paceline.test.cacheClassesIn>
               </systemPropertyVariables>
             </configuration>
           </plugin>

@@ -1,16 +1,12 @@
 package dev.paceline.cli;
 
-import static java.util.stream.Collectors.joining;
-
-import java.io.File;
-import java.nio.file.Path;
+import dev.paceline.launch.internal.Program;
 import picocli.CommandLine.Command;
 
 @Command(name = "classpath", description = "Print the class path to compile a program against.")
 final class ClasspathCommand implements Runnable {
   @Override
   public void run() {
-    System.out.println(
-        Installation.library().stream().map(Path::toString).collect(joining(File.pathSeparator)));
+    System.out.println(Program.joinClassPath(Installation.library()));
   }
 }

@@ -13,7 +13,6 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Locale;
 import java.util.Optional;
-import java.util.stream.Stream;
 import javax.tools.Diagnostic;
 import javax.tools.DiagnosticCollector;
 import javax.tools.JavaCompiler;
@@ -34,16 +33,8 @@ record CompiledSource(Path classes, String firstClass) {
       List.of("-g", "-proc:none", "--add-modules=jdk.incubator.vector");
 
   static CompiledSource of(Path source, List<Path> classPath) {
-    try {
-      Path classes = Files.createTempDirectory("paceline-classes-");
-      try {
-        return new CompiledSource(classes, compile(source, classPath, classes));
-      } finally {
-        // The JVM deletes these after its hooks have run, when no task needs them any more.
-        try (Stream<Path> paths = Files.walk(classes)) {
-          paths.forEach(path -> path.toFile().deleteOnExit());
-        }
-      }
+    try (Scratch classes = Scratch.create()) {
+      return new CompiledSource(classes.folder(), compile(source, classPath, classes.folder()));
     } catch (IOException e) {
       throw new InvalidArgumentException("cannot compile " + source + ": " + e, e);
     }

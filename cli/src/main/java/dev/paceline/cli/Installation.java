@@ -26,6 +26,11 @@ final class Installation {
     return libraryAnd(jarsIn("lib/programs"));
   }
 
+  /** Where the {@code paceline} script looks for an archive of the library's classes. */
+  static Path classArchive() {
+    return folder().resolve("lib/classes.jsa");
+  }
+
   static Path sampleData() {
     return folder().resolve("examples/data/fashion-mnist-sample");
   }
@@ -39,7 +44,7 @@ final class Installation {
     }
   }
 
-  private static Path folder() {
+  static Path folder() {
     String named = System.getProperty("paceline.installation");
     if (named == null) {
       throw new FailedPreconditionException("start this program with the paceline script");

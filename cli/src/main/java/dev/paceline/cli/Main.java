@@ -35,6 +35,7 @@ import picocli.CommandLine.TypeConversionException;
       KubernetesCommand.class,
       CheckpointCommand.class,
       ClasspathCommand.class,
+      ClassCacheCommand.class,
       BenchCommand.class
     })
 public final class Main {

@@ -17,6 +17,7 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
+import org.awaitility.Awaitility;
 
 /** One run of the real {@code paceline} script, from a folder outside the checkout. */
 final class Command implements AutoCloseable {
@@ -26,6 +27,13 @@ final class Command implements AutoCloseable {
   private static final Duration LIMIT = Duration.ofMinutes(3);
   private static final ObjectMapper JSON = new ObjectMapper();
 
+  static {
+    // Or what a thread of one test throws would fail a wait in a test beside it.
+    Awaitility.doNotCatchUncaughtExceptionsByDefault();
+  }
+
+  private static boolean hasClassCache;
+
   final List<String> out = new CopyOnWriteArrayList<>();
   final List<String> err = new CopyOnWriteArrayList<>();
   private final Process process;
@@ -34,8 +42,6 @@ final class Command implements AutoCloseable {
   Command(Path folder, Map<String, String> environment, List<String> words) throws IOException {
     ProcessBuilder builder = new ProcessBuilder(words).directory(folder.toFile());
     builder.environment().remove("TF_CONFIG");
-    // These processes end before the optimizing compiler would pay off.
-    builder.environment().put("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1");
     builder.environment().putAll(environment);
     process = builder.start();
     readers =
@@ -55,7 +61,16 @@ final class Command implements AutoCloseable {
     return new Command(folder, Map.of(), words(arguments));
   }
 
-  static List<String> words(Object... arguments) {
+  /** The first call makes the class cache, which saves the tests far more time than it takes. */
+  static synchronized List<String> words(Object... arguments) {
+    if (!hasClassCache) {
+      hasClassCache = true;
+      try (Command command = start(CHECKOUT, "class-cache")) {
+        command.exitsWith(0);
+      } catch (IOException | InterruptedException e) {
+        throw new AssertionError(e);
+      }
+    }
     return Stream.concat(Stream.of(CHECKOUT.resolve("paceline")), Stream.of(arguments))
         .map(Object::toString)
         .toList();

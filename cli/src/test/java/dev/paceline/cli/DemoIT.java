@@ -1,6 +1,7 @@
 package dev.paceline.cli;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.parallel.ExecutionMode.CONCURRENT;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import dev.paceline.checkpoint.Safetensors;
@@ -18,9 +19,11 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.api.parallel.Execution;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+@Execution(CONCURRENT)
 class DemoIT {
   private static final String IMAGES = "train-images-idx3-ubyte.gz";
 
@@ -31,7 +34,18 @@ class DemoIT {
 
   @Test
   void aKilledWorkerCostsNoStepOnParameterServers() throws Exception {
-    try (Command demo = demo("--epochs", 3, "--export", "a b;$(c).safetensors")) {
+    List<String> words =
+        Command.words(
+            "demo",
+            "--json",
+            "--data",
+            Command.SAMPLE,
+            "--epochs",
+            3,
+            "--export",
+            "a b;$(c).safetensors");
+    // With none of the options that spare other tests' JVMs work, and so with vector kernels.
+    try (Command demo = new Command(folder, Map.of("JAVA_TOOL_OPTIONS", ""), words)) {
       JsonNode done = demo.exitsWith(0).events("done").getFirst();
 
       assertThat(demo.err).isEmpty();

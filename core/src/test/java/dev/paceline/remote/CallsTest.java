@@ -304,7 +304,7 @@ class CallsTest {
   @ParameterizedTest
   @EnumSource
   void whatCannotBeShippedIsRefusedAtTheCall(Mode mode) {
-    Thread thread = Thread.currentThread();
+    Thread thread = new Thread(() -> {});
     assertThatThrownBy(() -> mode.run(first, () -> thread.getName()))
         .isInstanceOf(InvalidArgumentException.class)
         .hasMessageContaining("java.lang.Thread");

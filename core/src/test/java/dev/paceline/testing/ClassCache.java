@@ -1,19 +1,16 @@
 package dev.paceline.testing;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-import static java.util.stream.Collectors.joining;
-import static org.assertj.core.api.Assertions.assertThat;
-
 import dev.paceline.Paceline;
 import dev.paceline.data.Dataset;
 import dev.paceline.launch.LocalCluster;
+import dev.paceline.launch.internal.ClassArchive;
 import dev.paceline.launch.internal.Program;
 import dev.paceline.optim.Optimizer;
 import dev.paceline.ps.ParameterServerStrategy;
 import dev.paceline.strategy.Strategy;
 import dev.paceline.train.Trainer;
-import java.io.File;
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -24,63 +21,42 @@ import org.junit.platform.launcher.LauncherSession;
 import org.junit.platform.launcher.LauncherSessionListener;
 
 /**
- * Halves the time in which the tests' processes start, with a class-data archive that the build
- * names in their {@code JAVA_TOOL_OPTIONS}. An archive covers only jars at the head of a class
- * path, so this packs Paceline's classes and reorders the path that children inherit.
+ * Gives the processes that tests start a {@link ClassArchive}. That covers only jars at the head of
+ * a class path, so this packs Paceline's classes and reorders the path that children inherit.
  */
 public final class ClassCache implements LauncherSessionListener {
   @Override
   public void launcherSessionOpened(LauncherSession session) {
-    String archive = System.getProperty("paceline.test.archive");
-    if (archive != null && System.getProperty("paceline.test.archived") == null) {
-      System.setProperty("paceline.test.archived", "true");
+    String target = System.getProperty("paceline.test.cacheClassesIn");
+    if (target != null && System.getProperty(ClassArchive.PROPERTY) == null) {
       try {
-        build(Path.of(archive));
-      } catch (IOException | InterruptedException e) {
-        throw new AssertionError("cannot make " + archive, e);
+        build(Path.of(target));
+      } catch (IOException e) {
+        throw new UncheckedIOException(e);
       }
     }
   }
 
-  private static void build(Path archive) throws IOException, InterruptedException {
-    Path classes = archive.resolveSibling("classes");
-    Path jar = archive.resolveSibling("archived-classes.jar");
-    Files.deleteIfExists(archive);
+  private static void build(Path target) throws IOException {
+    Path classes = target.resolve("classes");
+    Path jar = target.resolve("archived-classes.jar");
     ToolProvider.findFirst("jar")
         .orElseThrow()
         .run(System.out, System.err, "-c0f", jar.toString(), "-C", classes.toString(), ".");
     List<Path> entries = new ArrayList<>(Program.ownClassPath());
     entries.set(entries.indexOf(classes), jar);
     entries.sort(Comparator.comparing(Files::isDirectory));
-    System.setProperty("java.class.path", join(entries));
+    String classPath = Program.joinClassPath(entries);
+    System.setProperty("java.class.path", classPath);
 
-    Path list = archive.resolveSibling("archived-classes.txt");
-    Path folder = Files.createTempDirectory(archive.getParent(), "rehearsal");
-    java(entries, "-XX:DumpLoadedClassList=" + list, Rehearsal.class.getName(), folder.toString());
-    java(
+    Path archive = target.resolve("classes.jsa");
+    Path scratch = Files.createTempDirectory(target, "rehearsal");
+    ClassArchive.make(
+        archive,
         entries.stream().filter(Files::isRegularFile).toList(),
-        "-Xshare:dump",
-        "-XX:SharedClassListFile=" + list,
-        "-XX:SharedArchiveFile=" + archive);
-  }
-
-  private static void java(List<Path> classPath, String... arguments)
-      throws IOException, InterruptedException {
-    ProcessBuilder builder =
-        new ProcessBuilder(
-            Path.of(System.getProperty("java.home"), "bin", "java").toString(),
-            "--enable-native-access=ALL-UNNAMED",
-            "--class-path",
-            join(classPath));
-    builder.command().addAll(List.of(arguments));
-    builder.environment().put("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1");
-    Process process = builder.redirectErrorStream(true).start();
-    String output = new String(process.getInputStream().readAllBytes(), UTF_8);
-    assertThat(process.waitFor()).as(output).isZero();
-  }
-
-  private static String join(List<Path> classPath) {
-    return classPath.stream().map(Path::toString).collect(joining(File.pathSeparator));
+        List.of(List.of("--class-path", classPath, Rehearsal.class.getName(), scratch.toString())),
+        scratch);
+    System.setProperty(ClassArchive.PROPERTY, archive.toString());
   }
 
   /** Uses the classes that most processes need. */

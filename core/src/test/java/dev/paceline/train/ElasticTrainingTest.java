@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 import static org.awaitility.Awaitility.await;
+import static org.junit.jupiter.api.parallel.ExecutionMode.CONCURRENT;
 
 import com.google.protobuf.InvalidProtocolBufferException;
 import dev.paceline.cluster.Address;
@@ -30,8 +31,10 @@ import java.util.Collection;
 import java.util.List;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.Execution;
 
 /** Real processes and signals. Every job must end with the weights of a single process. */
+@Execution(CONCURRENT)
 class ElasticTrainingTest {
   private static final Ending EXPECTED = TrappedProgram.undisturbed();
   private static final Credentials CREDENTIALS = Credentials.fromEnvironment();

@@ -2,7 +2,6 @@ package dev.paceline.launch.internal;
 
 import static java.util.stream.Collectors.joining;
 
-import java.io.File;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -45,9 +44,8 @@ final class JvmCommand {
     environment.put("DJL_OFFLINE", "true");
     environment.put("OPT_OUT_TRACKING", "true");
 
-    List<String> command = new ArrayList<>();
-    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    command.addAll(REQUIRED_OPTIONS);
+    List<String> command = new ArrayList<>(java());
+    command.addAll(ClassArchive.optionsFor(program.classPath()));
     String chosen = chosenOptions(program, environment);
     // Without the optimizing compiler, the Vector API is many times slower than plain loops.
     if (!hasNoOptimizingCompiler(chosen)) {
@@ -59,13 +57,18 @@ final class JvmCommand {
     }
     command.addAll(program.jvmOptions());
     command.add("--class-path");
-    command.add(
-        program.classPath().stream().map(Path::toString).collect(joining(File.pathSeparator)));
+    command.add(Program.joinClassPath(program.classPath()));
     command.add(ChildMain.class.getName());
     command.add(Long.toString(ProcessHandle.current().pid()));
     command.add(program.mainClass());
     command.addAll(program.arguments());
     return builder.command(command);
+  }
+
+  /** This JVM's program, with the options that every child needs. */
+  static List<String> java() {
+    String program = Path.of(System.getProperty("java.home"), "bin", "java").toString();
+    return Stream.concat(Stream.of(program), REQUIRED_OPTIONS.stream()).toList();
   }
 
   /** Whether a line of standard error is one that the JVM prints at every start. */

@@ -1,5 +1,7 @@
 package dev.paceline.launch.internal;
 
+import static java.util.stream.Collectors.joining;
+
 import dev.paceline.cluster.ClusterResolver;
 import dev.paceline.cluster.ClusterSpec;
 import dev.paceline.cluster.TaskId;
@@ -48,6 +50,11 @@ public record Program(
         .filter(entry -> !entry.isEmpty())
         .map(Path::of)
         .toList();
+  }
+
+  /** The inverse of {@link #splitClassPath}. */
+  public static String joinClassPath(List<Path> entries) {
+    return entries.stream().map(Path::toString).collect(joining(File.pathSeparator));
   }
 
   public Program withClassPath(List<Path> entries) {

@@ -19,8 +19,8 @@ class CulpritTest {
 
   @SuppressWarnings("UnusedVariable")
   private static final class Holder implements Serializable {
-    transient Object ignored = Thread.currentThread();
-    Object kept = Optional.of(Thread.currentThread());
+    transient Object ignored = new Thread(() -> {});
+    Object kept = Optional.of(new Thread(() -> {}));
   }
 
   private record Pending() implements Unshippable {
@@ -61,7 +61,7 @@ class CulpritTest {
 
   @Test
   void namesTheReceiverOfAMethodReference() {
-    assertThat(refusal((RemoteSupplier<String>) Thread.currentThread()::getName))
+    assertThat(refusal((RemoteSupplier<String>) new Thread(() -> {})::getName))
         .contains("java.lang.Thread", "the receiver of ::getName");
   }
 

@@ -1,0 +1,45 @@
+package dev.paceline.cli;
+
+import dev.paceline.error.FailedPreconditionException;
+import dev.paceline.launch.internal.ClassArchive;
+import dev.paceline.launch.internal.Program;
+import java.io.IOException;
+import java.util.List;
+import picocli.CommandLine.Command;
+
+@Command(
+    name = "class-cache",
+    description = {
+      "Make tasks start and restart sooner, with a cache of classes in this installation.",
+      "Run it again after a change of JDK."
+    })
+final class ClassCacheCommand implements Runnable {
+  @Override
+  public void run() {
+    try (Scratch scratch = Scratch.create()) {
+      String checkpoints = "--checkpoints=" + scratch.folder().resolve("run");
+      ClassArchive.make(
+          Installation.classArchive(),
+          Installation.library(),
+          List.of(demo(checkpoints), demo("--strategy=sync")),
+          scratch.folder());
+    } catch (IOException e) {
+      throw new FailedPreconditionException("cannot use a temporary folder: " + e, e);
+    }
+    Main.say("made " + Installation.classArchive());
+  }
+
+  private static List<String> demo(String flag) {
+    return List.of(
+        "-Dpaceline.installation=" + Installation.folder(),
+        "--class-path",
+        Program.joinClassPath(Program.ownClassPath()),
+        Main.class.getName(),
+        "demo",
+        "--workers=1",
+        "--steps=2",
+        "--kill=none",
+        "--data=" + Installation.sampleData(),
+        flag);
+  }
+}
