@@ -224,6 +224,8 @@ public final class Scheduler {
     if (takers.isEmpty()) {
       return;
     }
+    // More would leave the others idle at the end of a batch of closures.
+    int fairShare = Math.ceilDiv(backlog.size() + unsettled.size(), workers.size());
     Map<TaskId, List<Attempt>> batches = new LinkedHashMap<>();
     for (Closure closure = backlog.peek(); closure != null; closure = backlog.peek()) {
       if (isApplied(closure)) {
@@ -231,7 +233,7 @@ public final class Scheduler {
         closure.skipped();
         continue;
       }
-      WorkerSlot worker = leastLoaded(takers, closure);
+      WorkerSlot worker = leastLoaded(takers, closure, fairShare);
       if (worker == null || (closure.suspect && !worker.assigned.isEmpty())) {
         break;
       }
@@ -308,10 +310,12 @@ public final class Scheduler {
     return unsettled.get(id);
   }
 
-  private @Nullable WorkerSlot leastLoaded(List<WorkerSlot> takers, Closure closure) {
+  private @Nullable WorkerSlot leastLoaded(
+      List<WorkerSlot> takers, Closure closure, int fairShare) {
     WorkerSlot best = null;
     for (WorkerSlot worker : takers) {
       if (worker.room() > 0
+          && !worker.hasItsShare(fairShare)
           && (best == null || worker.assigned.size() < best.assigned.size())
           && (!closure.hasBrokenOffOn(worker.task) || hasTriedAllWorkers(closure))) {
         best = worker;

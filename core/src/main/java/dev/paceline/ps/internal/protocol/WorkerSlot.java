@@ -14,6 +14,7 @@ import java.util.SequencedSet;
 final class WorkerSlot {
   static final int MAX_WINDOW = 128;
   private static final long SUPPLY_NANOS = 80_000_000;
+  private static final long MIN_SHARED_NANOS = 10_000_000;
 
   final TaskId task;
   final SequencedSet<Attempt> assigned = new LinkedHashSet<>();
@@ -42,6 +43,11 @@ final class WorkerSlot {
       return 0;
     }
     return Math.clamp(SUPPLY_NANOS / Math.max(1, typicalNanos), 1, MAX_WINDOW) - assigned.size();
+  }
+
+  /** Sharing out less work than a few round trips take would cost more than it saves. */
+  boolean hasItsShare(int fairShare) {
+    return assigned.size() >= fairShare && assigned.size() * typicalNanos >= MIN_SHARED_NANOS;
   }
 
   void ran(long nanos) {

@@ -96,6 +96,23 @@ class SchedulerTest implements Scheduler.Actions {
   }
 
   @Test
+  void aQuickWorkerTakesOnlyItsShareOfWhatIsLeft() {
+    submit(100);
+    while (!sent.isEmpty()) {
+      scheduler.succeeded(sent.remove().id(), NOTHING, true, 2_000_000);
+      scheduler.dispatch();
+    }
+    scheduler.workerJoined(TaskId.worker(1));
+
+    for (int number = 0; number < 20; number++) {
+      scheduler.submit(new Numbered(number));
+    }
+    scheduler.dispatch();
+
+    assertThat(sent).filteredOn(each -> each.worker.task.equals(WORKER)).hasSize(10);
+  }
+
+  @Test
   void onlyTheClosureThatKillsItsWorkerIsGivenUp() {
     List<Numbered> closures = submit(300);
     int deaths = 0;
