@@ -48,8 +48,9 @@
     <errorprone.flags>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.*</errorprone.flags>
     <nullaway.flags>-Xep:NullAway:ERROR -Xep:RequireExplicitNullMarking:ERROR -XepOpt:NullAway:OnlyNullMarked=true -XepOpt:NullAway:JSpecifyMode=true</nullaway.flags>
     <!-- For the tests' JVMs and all that they start. Most end before compiling would pay off. -->
-    <test.short.lived>-XX:TieredStopAtLevel=1 -XX:CompileThresholdScaling=4 -XX:-UsePerfData -XX:+UnlockDiagnosticVMOptions -XX:ArchiveRelocationMode=0 -XX:${test.verification}BytecodeVerificationRemote</test.short.lived>
+    <test.short.lived>-XX:TieredStopAtLevel=1 -XX:CompileThresholdScaling=2 -XX:-UsePerfData -XX:+UnlockDiagnosticVMOptions -XX:ArchiveRelocationMode=0 -XX:${test.verification}BytecodeVerificationRemote</test.short.lived>
     <test.verification>-</test.verification>
+    <test.long.tag>long</test.long.tag>
     <test.jvm.flags>-XX:+UseSerialGC</test.jvm.flags>
   </properties>
 
@@ -382,6 +383,30 @@
           </plugin>
         </plugins>
       </build>
+    </profile>
+
+    <profile>
+      <!-- -Dlong, as in CI, adds the tests that are tagged so. -Dtest runs whichever it names. -->
+      <id>without-long-tests</id>
+      <activation>
+        <property>
+          <name>!long</name>
+        </property>
+      </activation>
+      <properties>
+        <excludedGroups>${test.long.tag}</excludedGroups>
+      </properties>
+    </profile>
+    <profile>
+      <id>named-tests</id>
+      <activation>
+        <property>
+          <name>test</name>
+        </property>
+      </activation>
+      <properties>
+        <test.long.tag/>
+      </properties>
     </profile>
 
     <profile>

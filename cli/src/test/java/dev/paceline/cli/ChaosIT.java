@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
 import java.nio.file.Path;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -12,6 +13,7 @@ class ChaosIT {
   @TempDir Path folder;
 
   @Test
+  @Tag("long")
   void parameterServersSurviveFaultsOfEveryKindOfTask() throws Exception {
     try (Command chaos = chaos("--faults 3 --seed 781 --workers 1 --ps 2")) {
       JsonNode done = chaos.exitsWith(0).events("done").getFirst();

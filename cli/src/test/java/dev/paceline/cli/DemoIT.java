@@ -15,6 +15,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
@@ -94,6 +95,7 @@ class DemoIT {
   }
 
   @Test
+  @Tag("long")
   void aChiefKilledFromOutsideResumesOnTheLiveServers() throws Exception {
     try (Command demo = demo("--workers", 1, "--kill", "none", "--epochs", 10)) {
       demo.awaitEvent("progress", event -> event.get("step").asLong() > 10);
@@ -107,6 +109,7 @@ class DemoIT {
 
   @ParameterizedTest
   @ValueSource(strings = {"ps", "chief"})
+  @Tag("long")
   void withTwoCopiesAnyTaskMayBeTheVictim(String job) throws Exception {
     try (Command demo = demo("--workers", 1, "--copies", 2, "--kill", job, "--epochs", 6)) {
       assertThat(demo.exitsWith(0).tasks("lost")).containsExactly(job + ":0");
@@ -118,6 +121,7 @@ class DemoIT {
   }
 
   @Test
+  @Tag("long")
   void aKilledParameterServerEndsTheDemoWithOneLine() throws Exception {
     try (Command demo = demo("--workers", 1, "--epochs", ENDLESS)) {
       demo.awaitEvent("progress", _ -> true);
@@ -130,6 +134,7 @@ class DemoIT {
   }
 
   @Test
+  @Tag("long")
   void withCheckpointsItOutlivesAParameterServerAndResumesUnderTheOtherStrategy() throws Exception {
     try (Command demo =
         demo("--workers", 1, "--kill", "none", "--epochs", 10, "--checkpoints", "run")) {
@@ -174,6 +179,7 @@ class DemoIT {
   }
 
   @Test
+  @Tag("long")
   void aMissingTruncatedOrMisshapenFileIsOneLineAndIsNotRetried() throws Exception {
     try (Stream<Path> files = Files.list(Command.SAMPLE)) {
       for (Path file : files.toList()) {

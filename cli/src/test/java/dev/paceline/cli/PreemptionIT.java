@@ -6,6 +6,7 @@ import dev.paceline.checkpoint.Checkpoint;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -13,6 +14,7 @@ class PreemptionIT {
   @TempDir Path folder;
 
   @Test
+  @Tag("long")
   void sigtermToTheDemoSavesWhileItsServerLives() throws Exception {
     Path run = folder.resolve("run");
     try (Command demo =

@@ -19,6 +19,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -45,6 +46,7 @@ class ServerIT {
   @TempDir Path folder;
 
   @Test
+  @Tag("long")
   void aSecondRunWithEditedCodeRunsTheNewCodeOnTheSameServers() throws Exception {
     try (Ports ports = new Ports()) {
       ClusterSpec cluster = ports.assign(List.of(TaskId.chief(), TaskId.worker(0), TaskId.ps(0)));

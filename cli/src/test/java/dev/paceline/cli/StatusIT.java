@@ -7,6 +7,7 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.nio.file.Path;
 import java.time.Duration;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -14,6 +15,7 @@ class StatusIT {
   @TempDir Path folder;
 
   @Test
+  @Tag("long")
   void aRunningDemoIsFoundFromOneTaskWithItsDashboardAndEventFiles() throws Exception {
     Object[] words = {
       "demo",

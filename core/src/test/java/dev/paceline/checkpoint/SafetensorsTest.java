@@ -28,6 +28,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -107,6 +108,7 @@ class SafetensorsTest {
   }
 
   @Test
+  @Tag("long")
   void holdsATensorOverTwoGibibytes() throws IOException {
     long size = (1L << 31) + 16;
     assumeTrue(Runtime.getRuntime().maxMemory() > size * 1.3, "needs a heap of 3 GiB");

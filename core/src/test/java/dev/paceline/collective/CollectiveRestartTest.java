@@ -12,6 +12,7 @@ import dev.paceline.tensor.Tensor;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** A task is killed once in each of its first lives. No heartbeat is missed for an hour. */
@@ -26,6 +27,7 @@ class CollectiveRestartTest {
   }
 
   @Test
+  @Tag("long")
   void aWorkerDiesAtEachMomentAndTheJobStillFinishes() {
     killAndRecover(MultiProcessRunner.builder(), TaskId.worker(1), List.of(Moment.values()));
   }

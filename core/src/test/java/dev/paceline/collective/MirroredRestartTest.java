@@ -14,6 +14,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** The strategy used directly, in real processes. */
@@ -27,6 +28,7 @@ class MirroredRestartTest {
       List.of("before creation", "during creation", "in a reduce", "in an all-reduce");
 
   @Test
+  @Tag("long")
   void aDeadPeerIsNamedWhereverItDiesAndARestartOfTheJobFinishes() {
     try (var runner =
         MultiProcessRunner.builder()

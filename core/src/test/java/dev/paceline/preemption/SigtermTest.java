@@ -18,6 +18,7 @@ import java.net.URI;
 import java.nio.file.Path;
 import java.time.Duration;
 import org.awaitility.Awaitility;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -34,6 +35,7 @@ class SigtermTest {
   }
 
   @Test
+  @Tag("long")
   void sigtermToAParameterServerReachesTheCoordinator() {
     var cluster = MultiProcessRunner.builder().chief().workers(1).parameterServers(1);
     preempt(cluster, TaskId.ps(0), TaskId.chief());

@@ -16,10 +16,12 @@ import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** A real worker process, killed while it builds a dataset and while it builds an iterator. */
+@Tag("long")
 class DatasetsOnDyingWorkersTest {
   private static final TaskId WORKER = TaskId.worker(0);
   private static final List<String> FATAL_PLACES = List.of("dataset", "iterator", "dataset");

@@ -19,6 +19,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.concurrent.atomic.AtomicInteger;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.DisabledOnOs;
 import org.junit.jupiter.api.condition.OS;
@@ -28,6 +29,7 @@ import org.junit.jupiter.api.condition.OS;
  * processes with small heaps, and prints what each task holds.
  */
 @DisabledOnOs(OS.WINDOWS)
+@Tag("long")
 class LongJobTest {
   private static final boolean SOAK = Boolean.getBoolean("soak");
   private static final int ROUNDS = 10;

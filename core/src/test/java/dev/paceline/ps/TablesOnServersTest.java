@@ -33,6 +33,7 @@ import java.util.Random;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -59,6 +60,7 @@ class TablesOnServersTest {
   }
 
   @Test
+  @Tag("long")
   void aStepCountsAndAgesOnceWhereverItsWorkerIsKilled() {
     try (var processes = LocalCluster.workers(1).parameterServers(2).startProcesses();
         var strategy = ParameterServerStrategy.connect(processes.resolver())) {

@@ -16,6 +16,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -31,6 +32,7 @@ class ChildJvmTest {
   }
 
   @Test
+  @Tag("long")
   void tensorsPassTwoGibibytesAndTwoBillionElements() throws Exception {
     assertThat(run(Large.class, "-Xmx4600m", "-XX:+UseG1GC", "--add-modules=jdk.incubator.vector"))
         .endsWith("done");

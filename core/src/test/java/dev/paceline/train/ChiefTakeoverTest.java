@@ -27,6 +27,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.concurrent.locks.LockSupport;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -90,6 +91,7 @@ class ChiefTakeoverTest {
       implements Serializable {}
 
   @Test
+  @Tag("long")
   void killedAtEachPointOfACommitItsSuccessorsLoseAndRepeatNothing(@TempDir Path folder) {
     Flags flags = new Flags(folder.toString());
     try (var cluster = LocalCluster.workers(2).parameterServers(2).start()) {

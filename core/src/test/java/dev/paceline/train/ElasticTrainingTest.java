@@ -30,6 +30,7 @@ import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.parallel.Execution;
 
@@ -73,6 +74,7 @@ class ElasticTrainingTest {
   }
 
   @Test
+  @Tag("long")
   void workersFrozenAtEachPointOfAStepAreLeftBehindAndRejoin() {
     List<Trap> traps = atEachPoint(4);
     List<Trap> all = new ArrayList<>(traps);
@@ -93,6 +95,7 @@ class ElasticTrainingTest {
   }
 
   @Test
+  @Tag("long")
   void workersAddedAtEachPointOfAStepJoinEvenIfTheirDonorDies() {
     List<Trap> traps = atEachPoint(4);
     Trap donation = new Trap(Point.DONATE, traps.getLast().step());
@@ -130,6 +133,7 @@ class ElasticTrainingTest {
   }
 
   @Test
+  @Tag("long")
   void theJobWaitsBelowItsMinimumAndNeitherLeavingNorComingLateIsAFailure() {
     Trap trap = new Trap(Point.REPORT, 9);
     start(2, new TrappedProgram(List.of(trap), NO_HEARTBEAT, 2, LONG));
@@ -166,6 +170,7 @@ class ElasticTrainingTest {
   }
 
   @Test
+  @Tag("long")
   void stepsGoOnWithoutTheRendezvousButAChangeOfMembershipFails() {
     Trap loss = new Trap(Point.REPORT, 2);
     Trap death = new Trap(Point.REPORT, 15);

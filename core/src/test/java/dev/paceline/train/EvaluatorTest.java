@@ -28,6 +28,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -38,6 +39,7 @@ class EvaluatorTest {
   @TempDir Path folder;
 
   @Test
+  @Tag("long")
   void theSameProgramFollowsTheCheckpointsOnAnEvaluatorTaskAndEnds() {
     URI location = folder.toUri();
     try (var runner =

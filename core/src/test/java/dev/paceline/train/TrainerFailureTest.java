@@ -26,6 +26,7 @@ import java.util.Map;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -77,6 +78,7 @@ class TrainerFailureTest {
   }
 
   @Test
+  @Tag("long")
   void evaluationHasTheSameBitsOnOneTwoOrFourWorkersWithAKill() throws IOException {
     Dataset data =
         Dataset.of(Census.examples(21).withWeights(Tensor.randomUniform(1, 21))).batch(2);

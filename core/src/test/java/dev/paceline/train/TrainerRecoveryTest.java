@@ -27,6 +27,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.LongStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -69,6 +70,7 @@ class TrainerRecoveryTest {
   }
 
   @Test
+  @Tag("long")
   void aMirroredJobThatLosesAllItsWorkersStartsAgainFromTheCheckpoint() {
     try (var runner = start(builder())) {
       runner.shared().await("held", LONG);
@@ -83,6 +85,7 @@ class TrainerRecoveryTest {
   }
 
   @Test
+  @Tag("long")
   void aMirroredJobThatLosesItsRendezvousStartsAgainFromTheCheckpoint() {
     try (var runner = start(builder().rendezvousInChief())) {
       runner.shared().await("held", LONG);

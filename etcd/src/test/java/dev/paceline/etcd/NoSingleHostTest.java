@@ -41,6 +41,7 @@ import java.util.Optional;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -54,6 +55,7 @@ class NoSingleHostTest {
   @TempDir Path folder;
 
   @Test
+  @Tag("long")
   void standbysTakeOverFromAKilledChiefAndFromAFrozenOne() throws IOException {
     List<TaskId> chiefs = IntStream.range(0, 4).mapToObj(TaskId::worker).toList();
     try (var etcd = new EtcdCluster(folder, 1, Optional.empty());

@@ -25,6 +25,7 @@ import java.util.stream.Stream;
 import org.apache.spark.SparkConf;
 import org.apache.spark.sql.SparkSession;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -48,6 +49,7 @@ class SparkJobTest {
   }
 
   @Test
+  @Tag("long")
   void mirroredTrainingOnADataFrameResumesExactlyAfterAKill() {
     var frame = spark.range(0, Tally.EXAMPLES, 1, 4).toDF();
     try (var rows = SparkRows.write(frame, folder, Column.int64("id"))) {

@@ -35,18 +35,16 @@ public final class ClassArchive {
     Path unfinished = archive.resolveSibling(archive.getFileName() + ".new");
     try {
       Files.write(unfinished, new byte[0]); // Fails now, if it is to fail.
-      for (List<String> rehearsal : rehearsals) {
-        java(rehearsal, "\"-XX:DumpLoadedClassList=%s\"".formatted(scratch.resolve("%p.classes")));
-      }
+      java(rehearsals, "\"-XX:DumpLoadedClassList=%s\"".formatted(scratch.resolve("%p.classes")));
       Path list = Files.write(scratch.resolve("all"), loadedClasses(scratch));
-      java(
+      List<String> dump =
           List.of(
               "-Xshare:dump",
               "-XX:SharedClassListFile=" + list,
               "-XX:SharedArchiveFile=" + unfinished,
               "--class-path",
-              Program.joinClassPath(jars)),
-          "");
+              Program.joinClassPath(jars));
+      java(List.of(dump), "");
       Files.move(unfinished, archive, ATOMIC_MOVE);
     } catch (IOException e) {
       throw new FailedPreconditionException("cannot make " + archive + ": " + e, e);
@@ -84,20 +82,30 @@ public final class ClassArchive {
     return entries;
   }
 
-  private static void java(List<String> arguments, String inheritedOption)
+  /** Runs JVMs side by side. They hand the option on to their children. */
+  private static void java(List<List<String>> commands, String option)
       throws IOException, InterruptedException {
-    List<String> command = new ArrayList<>(JvmCommand.java());
-    command.addAll(arguments);
-    ProcessBuilder builder = new ProcessBuilder(command).redirectErrorStream(true);
-    builder.environment().put("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 " + inheritedOption);
-    Process process = builder.start();
+    List<Process> processes = new ArrayList<>();
     try {
-      String output = new String(process.getInputStream().readAllBytes(), UTF_8).strip();
-      if (process.waitFor() != 0) {
-        throw new IOException("a JVM failed: " + output.substring(output.lastIndexOf('\n') + 1));
+      for (List<String> arguments : commands) {
+        ProcessBuilder builder = new ProcessBuilder(new ArrayList<>(JvmCommand.java()));
+        builder.command().addAll(arguments);
+        // A rehearsal keeps to this machine and leaves no trace, whatever job the caller is in.
+        builder
+            .environment()
+            .keySet()
+            .removeIf(name -> name.matches("TF_CONFIG|PACELINE_(?!HOME).*"));
+        builder.environment().put("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 " + option);
+        processes.add(builder.redirectErrorStream(true).start());
+      }
+      for (Process process : processes) {
+        String output = new String(process.getInputStream().readAllBytes(), UTF_8).strip();
+        if (process.waitFor() != 0) {
+          throw new IOException("a JVM failed: " + output.substring(output.lastIndexOf('\n') + 1));
+        }
       }
     } finally {
-      process.destroyForcibly();
+      processes.forEach(Process::destroyForcibly);
     }
   }
 }

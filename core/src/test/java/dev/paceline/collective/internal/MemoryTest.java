@@ -17,6 +17,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -27,6 +28,7 @@ class MemoryTest {
   @TempDir Path folder;
 
   @Test
+  @Tag("long")
   void aTensorOverTwoGibibytesNeedsOnlyFixedBuffers() throws Exception {
     assumeThat(STATUS).exists();
     assumeThat(kibibytes(Path.of("/proc/meminfo"), "MemAvailable")).isGreaterThan(6L << 20);
