@@ -11,10 +11,14 @@ final class Logging {
   private static final Map<String, String> QUIET =
       Map.of("defaultLogLevel", "warn", "showThreadName", "false", "showShortLogName", "true");
 
+  /** DJL warns twice on a machine that has CUDA's library but no GPU, even if none is wanted. */
+  private static final String CUDA_LEVEL = PREFIX + "log.ai.djl.util.cuda";
+
   private Logging() {}
 
   static void configureOwn() {
     QUIET.forEach((name, value) -> System.getProperties().putIfAbsent(PREFIX + name, value));
+    System.getProperties().putIfAbsent(CUDA_LEVEL, "error");
   }
 
   /** The JVM options of a task. A verbose one logs what it does and traces every failure. */
@@ -25,8 +29,7 @@ final class Logging {
       options.add("-D" + PREFIX + "defaultLogLevel=info");
       options.add("-D" + ChildMain.TRACE_PROPERTY + "=true");
     } else {
-      // DJL warns twice on a machine that has CUDA's library but no GPU, even if none is wanted.
-      options.add("-D" + PREFIX + "log.ai.djl.util.cuda=error");
+      options.add("-D" + CUDA_LEVEL + "=error");
     }
     return options;
   }

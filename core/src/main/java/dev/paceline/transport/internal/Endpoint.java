@@ -44,6 +44,7 @@ public final class Endpoint implements AutoCloseable {
       List<? extends BindableService> services) {
     this.self = self;
     this.host = address.host();
+    GrpcLog.ignoreClosedStreams();
     Trust trust = Trust.toListen(credentials, address);
     Gatekeeper gatekeeper = new Gatekeeper(self, trust);
     NettyServerBuilder builder =
