@@ -16,10 +16,11 @@ import java.time.Duration;
  */
 public sealed class Wire implements Closeable permits TlsWire {
   /**
-   * What frames and buffers are aligned to. The kernel's copy is ten times slower on AMD's Zen 3 if
-   * its target lies 1 to 31 bytes further into a page than its source, as after a short header.
+   * What frames and buffers are aligned to: a cache line. The kernel's copy slows down if source
+   * and target lie differently within their lines, as after a short header. On AMD's Zen 3 it can
+   * be ten times slower.
    */
-  public static final int ALIGNMENT = 32;
+  public static final int ALIGNMENT = 64;
 
   private final SocketChannel socket;
   private boolean timed;
