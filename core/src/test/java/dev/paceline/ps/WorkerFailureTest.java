@@ -24,6 +24,7 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -141,6 +142,7 @@ class WorkerFailureTest {
   }
 
   @Test
+  @Tag("long")
   void tenThousandStepsCountExactlyWithAKillAtEachPointOfTheCommit() {
     connect(List.of(W0, W1));
     List<Variable> onTwoServers = List.of(counter("a"), counter("b"));
