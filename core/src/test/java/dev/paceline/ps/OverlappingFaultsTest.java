@@ -35,12 +35,8 @@ class OverlappingFaultsTest {
 
   @TempDir Path folder;
   private final LocalCluster cluster = LocalCluster.workers(2).parameterServers(1).start();
-  private final ParameterServerStrategy strategy =
-      ParameterServerStrategy.builder(cluster.resolver())
-          .cancelTimeout(Signal.PATIENCE)
-          .maxTries(2)
-          .connect();
-  private final ClusterCoordinator coordinator = strategy.coordinator();
+  private ParameterServerStrategy strategy;
+  private ClusterCoordinator coordinator;
 
   @AfterEach
   void close() {
@@ -51,7 +47,9 @@ class OverlappingFaultsTest {
 
   @Test
   void aWorkerRestartDuringAFailingClosureStillYieldsItsErrorAndTheCancellations() {
+    // Killed any later, it could still be sent the closure, which would use up one of its tries.
     cluster.kill(TaskId.worker(1));
+    connect();
     Signal started = Signal.in(folder, "started");
     Signal never = Signal.in(folder, "never");
     RemoteValue<Integer> failing =
@@ -76,6 +74,7 @@ class OverlappingFaultsTest {
 
   @Test
   void aWorkerRestartDuringTheCancellationDoesNotMaskTheError() {
+    connect();
     Signal never = Signal.in(folder, "never");
     Signal go = Signal.in(folder, "go");
     List<RemoteValue<Integer>> both =
@@ -101,6 +100,7 @@ class OverlappingFaultsTest {
 
   @Test
   void aLostServerIsBlamedOnEveryWorker() {
+    connect();
     Variable doomed = strategy.variable("doomed", Tensor.scalar(0L));
     List<RemoteValue<Integer>> both =
         onBothWorkers(
@@ -121,6 +121,7 @@ class OverlappingFaultsTest {
 
   @Test
   void aFailureThatTheWorkerCannotEvenReportDoesNotHangTheJob() {
+    connect();
     coordinator.schedule(
         () -> {
           throw new Unspeakable();
@@ -134,6 +135,7 @@ class OverlappingFaultsTest {
 
   @Test
   void aStepInMidCommitIsNotCalledCancelledWhenClosingCannotWaitForIt() {
+    connect();
     Variable total = strategy.variable("total", Tensor.scalar(0L));
     Signal applied = Signal.in(folder, "applied");
     Signal go = Signal.in(folder, "go");
@@ -158,6 +160,15 @@ class OverlappingFaultsTest {
     assertThatThrownBy(step::fetch).isInstanceOf(AbortedException.class);
     go.raise();
     await().atMost(Signal.PATIENCE).until(() -> !closing.isAlive());
+  }
+
+  private void connect() {
+    strategy =
+        ParameterServerStrategy.builder(cluster.resolver())
+            .cancelTimeout(Signal.PATIENCE)
+            .maxTries(2)
+            .connect();
+    coordinator = strategy.coordinator();
   }
 
   /** Returns once each worker is running the function. */
