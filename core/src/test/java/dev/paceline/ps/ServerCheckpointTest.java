@@ -342,9 +342,10 @@ class ServerCheckpointTest {
             }
           };
 
+      // Both servers are blind, and either may be the first to give up.
       assertThatExceptionOfType(FailedPreconditionException.class)
           .isThrownBy(() -> CheckpointManager.builder(bucket.folder()).open(strategy))
-          .withMessageContaining("is not shared by all tasks: ps:0");
+          .withMessageMatching(".* is not shared by all tasks: ps:[01] does not see .*");
     }
   }
 
