@@ -144,9 +144,10 @@ class FailoverTest {
       replaceBoth(strategy);
       replaceBoth(strategy);
       stop.raise();
+      // Before the read, for each writer may still have a last write under way.
+      List<Tensor> counted = List.of(own.join(), closure.fetch(), call.fetch());
 
-      assertThat(Variable.readAll(counters))
-          .containsExactly(own.join(), closure.fetch(), call.fetch());
+      assertThat(Variable.readAll(counters)).isEqualTo(counted);
     }
   }
 
