@@ -11,8 +11,9 @@ import java.util.stream.IntStream;
  * <p>A worker with a notice <em>proposes</em> the first boundary that it has not passed, and so
  * does each worker that hears of a proposal, even in the middle of a step. It does not pass that
  * boundary until it knows all proposals. The latest is therefore one that nobody has passed, and
- * they meet there, and at each boundary after it. A worker whose loop has ended proposes {@link
- * #NEVER}, which lets the others finish too.
+ * they meet there, and at each boundary after it. Where steps hold a collective, that is at most
+ * one step after the first proposal. A worker whose loop has ended proposes {@link #NEVER}, which
+ * lets the others finish too.
  */
 final class StepAgreement {
   static final long NEVER = Long.MAX_VALUE;
@@ -70,7 +71,8 @@ final class StepAgreement {
       return Action.PASS;
     }
     long latest = Arrays.stream(proposals).max().orElseThrow();
-    if (boundary >= latest && !missing().isEmpty()) {
+    // Even if a later one is known: a worker that has not heard yet would run ahead with this one.
+    if (latest != NEVER && !missing().isEmpty()) {
       return Action.WAIT;
     }
     return boundary++ >= latest ? Action.MEET : Action.PASS;
