@@ -15,8 +15,6 @@ final class Preemption implements AutoCloseable {
   /** What tasks get beyond the grace period, before they are killed. */
   private static final Duration TIME_TO_SAVE = Duration.ofSeconds(30);
 
-  private static final int TERMINATED = 143;
-
   private final Duration limit =
       TerminationConfig.fromEnvironment().gracePeriod().plus(TIME_TO_SAVE);
   private final CompletableFuture<Boolean> notice = new CompletableFuture<>();
@@ -55,6 +53,6 @@ final class Preemption implements AutoCloseable {
             .orElseThrow();
     return worst.code() == 0 || worst.isOwnFailure()
         ? worst
-        : new Exit(worst.task(), worst.pid(), TERMINATED, worst.reason());
+        : new Exit(worst.task(), worst.pid(), Exit.TERMINATED, worst.reason());
   }
 }

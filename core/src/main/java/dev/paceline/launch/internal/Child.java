@@ -9,6 +9,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
@@ -31,6 +32,9 @@ final class Child {
   /** What a shell reports for a command that it cannot run. */
   private static final int CANNOT_RUN = 126;
 
+  /** What a JVM prints before it exits with 1, if it fails before it has run any program. */
+  private static final String BOOT_FAILURE = "Error occurred during initialization of VM";
+
   private final TaskId task;
   private final ProcessBuilder command;
   private final RestartPolicy policy;
@@ -42,6 +46,7 @@ final class Child {
   private @Nullable IOException startFailure;
   private int starts;
   private int exits;
+  private boolean sentSigterm;
   private boolean mayRestart = true;
   private boolean finished;
 
@@ -89,6 +94,7 @@ final class Child {
   synchronized boolean signal(Signal signal) {
     Optional<ProcessHandle> handle = handle();
     handle.ifPresent(signal::sendTo);
+    sentSigterm |= signal == Signal.TERM;
     return handle.isPresent();
   }
 
@@ -141,6 +147,7 @@ final class Child {
     }
     Process started = command.start();
     process = started;
+    sentSigterm = false;
     started.getOutputStream().close();
     return started;
   }
@@ -152,18 +159,37 @@ final class Child {
       notifyAll();
     }
     AtomicReference<@Nullable String> reason = new AtomicReference<>();
+    AtomicBoolean failedToBoot = new AtomicBoolean();
     Thread out =
         LinePump.start(
             "paceline-stdout-" + task,
             running.getInputStream(),
-            text -> tell(() -> listener.output(new OutputLine(task, false, text))));
+            text -> onOutput(text, failedToBoot));
     Thread err =
         LinePump.start(
             "paceline-stderr-" + task, running.getErrorStream(), text -> onError(text, reason));
     int code = running.waitFor();
     out.join(OUTPUT_LIMIT);
     err.join(OUTPUT_LIMIT);
-    return new Exit(task, running.pid(), code, Optional.ofNullable(reason.get()));
+    // For a few milliseconds of a JVM's start, SIGTERM makes the start fail. That is no fault of
+    // the program's, and a preemption must not end as a failure for it.
+    boolean terminated = failedToBoot.get() && hasSentSigterm();
+    return new Exit(
+        task,
+        running.pid(),
+        terminated ? Exit.TERMINATED : code,
+        Optional.ofNullable(reason.get()));
+  }
+
+  private synchronized boolean hasSentSigterm() {
+    return sentSigterm;
+  }
+
+  private void onOutput(String text, AtomicBoolean failedToBoot) {
+    if (text.equals(BOOT_FAILURE)) {
+      failedToBoot.set(true);
+    }
+    tell(() -> listener.output(new OutputLine(task, false, text)));
   }
 
   private void onError(String text, AtomicReference<@Nullable String> reason) {

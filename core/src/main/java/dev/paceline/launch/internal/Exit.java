@@ -19,6 +19,9 @@ public record Exit(TaskId task, long pid, int code, Optional<String> reason) {
   /** The code of a process that Ctrl-C ended. */
   static final int INTERRUPTED = 130;
 
+  /** The code of a process that SIGTERM ended. */
+  public static final int TERMINATED = 143;
+
   /** Whether the code is one of those that a signal leaves. */
   public boolean bySignal() {
     return code > 128 && code < 160;
