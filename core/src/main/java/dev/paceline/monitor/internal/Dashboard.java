@@ -21,6 +21,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class Dashboard implements AutoCloseable {
   private static final int REQUEST_SECONDS = 30;
+  private static final int CLOSE_SECONDS = 1;
   private static final String TEXT = "text/plain; charset=utf-8";
   private static final String POLICY =
       "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self';"
@@ -49,7 +50,9 @@ final class Dashboard implements AutoCloseable {
 
   @Override
   public void close() {
-    server.stop(0);
+    // Waits only for requests under way. With no delay, the JDK can miss a connection that it is
+    // just accepting, and leave it open and unanswered for good.
+    server.stop(CLOSE_SECONDS);
   }
 
   /** The interrupt closes the connection of a client that stalls. */
