@@ -74,7 +74,7 @@ public final class FineTune {
   }
 
   private static void report(String when, Evaluation evaluation) {
-    System.out.printf(
-        "%s: loss %.4f, accuracy %.4f%n", when, evaluation.loss(), evaluation.metric("accuracy"));
+    double accuracy = evaluation.metric("accuracy");
+    System.out.println("%s: loss %.4f, accuracy %.4f".formatted(when, evaluation.loss(), accuracy));
   }
 }

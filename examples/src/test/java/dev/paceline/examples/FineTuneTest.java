@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import ai.djl.training.loss.Loss;
 import dev.paceline.checkpoint.Safetensors;
+import dev.paceline.cluster.TaskId;
 import dev.paceline.djl.DjlModel;
 import dev.paceline.train.Weights;
 import java.io.IOException;
@@ -12,6 +13,7 @@ import java.nio.file.Path;
 import java.util.Comparator;
 import java.util.List;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -20,10 +22,30 @@ class FineTuneTest {
 
   @Test
   void stopsEarlyAndKeepsTheBestStepWithItsStemUntouched(@TempDir Path run) throws IOException {
-    String[] args = {MODULE.toString(), "data/fashion-mnist-sample", run.toString()};
+    List<String> lines = Printed.by(() -> FineTune.main(arguments(run)));
 
-    List<String> lines = Printed.by(() -> FineTune.main(args));
+    assertStoppedEarlyAndKeptTheBest(lines, run);
+  }
 
+  @Test
+  @Tag("long")
+  void doesSoTooWhenAWorkerIsKilled(@TempDir Path run) throws IOException {
+    String[] args = arguments(run);
+
+    List<String> lines =
+        KilledRun.of(() -> FineTune.main(args), TaskId.worker(0), "step 64:", "step 128:");
+
+    assertThat(lines).anyMatch(line -> line.contains("worker:0 died"));
+    assertStoppedEarlyAndKeptTheBest(
+        lines.stream().filter(line -> line.matches("(kept )?step .*")).toList(), run);
+  }
+
+  private static String[] arguments(Path run) {
+    return new String[] {MODULE.toString(), "data/fashion-mnist-sample", run.toString()};
+  }
+
+  private static void assertStoppedEarlyAndKeptTheBest(List<String> lines, Path run)
+      throws IOException {
     List<String> validations = lines.subList(0, lines.size() - 1);
     String best = validations.get(validations.size() - 3);
     assertThat(validations.stream().min(Comparator.comparing(FineTuneTest::figures)))

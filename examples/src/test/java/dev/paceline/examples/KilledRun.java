@@ -18,11 +18,16 @@ final class KilledRun {
 
   /** Kills the victim after epoch 0 and before epoch 2, and returns what the chiefs printed. */
   static List<String> of(RemoteRunnable program, TaskId victim) {
+    return of(program, victim, "finished epoch 0", "finished epoch 1");
+  }
+
+  /** Kills it once a line starts with {@code after}, holding the program at {@code before}. */
+  static List<String> of(RemoteRunnable program, TaskId victim, String after, String before) {
     var cluster = MultiProcessRunner.builder().chief().workers(1).parameterServers(1);
     try (var runner =
         cluster.start(
             task -> {
-              System.setOut(pacedBy(task.shared()));
+              System.setOut(pacedBy(task.shared(), after, before));
               program.run();
               return true;
             })) {
@@ -36,14 +41,14 @@ final class KilledRun {
     }
   }
 
-  private static PrintStream pacedBy(SharedState shared) {
+  private static PrintStream pacedBy(SharedState shared, String after, String before) {
     return new PrintStream(System.out, true) {
       @Override
       public void println(String line) {
         super.println(line);
-        if (line.startsWith("finished epoch 0")) {
+        if (line.startsWith(after)) {
           shared.set("training");
-        } else if (line.startsWith("finished epoch 1")) {
+        } else if (line.startsWith(before)) {
           shared.await("killed", PATIENCE);
         }
       }
