@@ -342,10 +342,10 @@ class ServerCheckpointTest {
             }
           };
 
-      // Both servers are blind, and either may be the first to give up.
+      // All three servers are blind, and any may be the first to give up.
       assertThatExceptionOfType(FailedPreconditionException.class)
           .isThrownBy(() -> CheckpointManager.builder(bucket.folder()).open(strategy))
-          .withMessageMatching(".* is not shared by all tasks: ps:[01] does not see .*");
+          .withMessageMatching(".* is not shared by all tasks: ps:[012] does not see .*");
     }
   }
 
