@@ -6,9 +6,11 @@ import dev.paceline.cluster.TaskId;
 import dev.paceline.collective.CollectiveOptions;
 import dev.paceline.collective.ElasticOptions;
 import dev.paceline.collective.MultiWorkerMirroredStrategy;
+import dev.paceline.internal.Interrupts;
 import dev.paceline.launch.internal.Ports;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.function.Function;
@@ -41,8 +43,15 @@ public final class MirroredThreads implements AutoCloseable {
 
   @SuppressWarnings("FutureReturnValueIgnored")
   public <T> List<T> runAll(Function<MultiWorkerMirroredStrategy, T> program) {
+    // A worker 0 that needs nobody could end, and take the rendezvous along, before others connect.
+    CountDownLatch connected = new CountDownLatch(cluster.ranked().size());
+    Function<MultiWorkerMirroredStrategy, T> together =
+        strategy -> {
+          meet(connected);
+          return program.apply(strategy);
+        };
     List<CompletableFuture<T>> values =
-        cluster.ranked().stream().map(task -> start(task.index(), program)).toList();
+        cluster.ranked().stream().map(task -> start(task.index(), together)).toList();
     // The first failure, as the others may only wait for that worker.
     CompletableFuture<?> all = CompletableFuture.allOf(values.toArray(CompletableFuture<?>[]::new));
     values.forEach(value -> value.whenComplete((_, failure) -> fail(all, failure)));
@@ -68,6 +77,15 @@ public final class MirroredThreads implements AutoCloseable {
     threads.shutdownNow();
     threads.close();
     ports.close();
+  }
+
+  private static void meet(CountDownLatch workers) {
+    workers.countDown();
+    try {
+      workers.await();
+    } catch (InterruptedException e) {
+      throw Interrupts.cancelled("interrupted while the other workers connected", e);
+    }
   }
 
   private static void fail(CompletableFuture<?> all, Throwable failure) {
