@@ -91,7 +91,10 @@ public final class LocalCluster implements AutoCloseable {
     processes("awaitServing").awaitServing(known(task));
   }
 
-  /** Stops a process with SIGSTOP: it keeps its connections open and answers nothing. */
+  /**
+   * Stops a process with SIGSTOP: it keeps its connections open and answers nothing. On Linux,
+   * returns once all its threads have stopped.
+   */
   public void freeze(TaskId task) {
     signal("freeze", task, Signal.STOP);
   }

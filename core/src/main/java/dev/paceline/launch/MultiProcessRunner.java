@@ -186,7 +186,10 @@ public final class MultiProcessRunner<T extends @Nullable Object> implements Aut
     checkAlive(tasks.expectEnd(task) && supervisor.signal(task, Signal.TERM), "terminate", task);
   }
 
-  /** Sends SIGSTOP: the task falls silent, and its connections stay open. */
+  /**
+   * Sends SIGSTOP: the task falls silent, and its connections stay open. On Linux, returns once all
+   * its threads have stopped.
+   */
   public void freeze(TaskId task) {
     checkAlive(supervisor.signal(task, Signal.STOP), "freeze", task);
   }

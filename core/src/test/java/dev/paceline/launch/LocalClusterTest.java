@@ -2,7 +2,6 @@ package dev.paceline.launch;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
-import static org.awaitility.Awaitility.await;
 
 import dev.paceline.cluster.Address;
 import dev.paceline.cluster.TaskId;
@@ -63,7 +62,7 @@ class LocalClusterTest {
     try (var cluster = LocalCluster.workers(1).restartAutomatically(1).startProcesses()) {
       long first = cluster.pid(WORKER).orElseThrow();
       cluster.freeze(WORKER);
-      await().atMost(LIMIT).until(() -> Processes.isStopped(first));
+      assertThat(Processes.isStopped(first)).isTrue();
       cluster.thaw(WORKER);
       Incarnation thawed = greet(cluster);
 

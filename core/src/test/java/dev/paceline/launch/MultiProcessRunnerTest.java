@@ -148,7 +148,7 @@ class MultiProcessRunnerTest {
 
       pid = runner.pid(worker(0)).orElseThrow();
       runner.freeze(worker(0));
-      await().atMost(PATIENCE).until(() -> Processes.isStopped(pid));
+      assertThat(Processes.isStopped(pid)).isTrue();
       runner.thaw(worker(0));
       await().atMost(PATIENCE).until(() -> !Processes.isStopped(pid));
       assertThat(runner.isRunning(worker(0))).isTrue();

@@ -1,5 +1,6 @@
 package dev.paceline.launch.internal;
 
+import dev.paceline.error.DeadlineExceededException;
 import dev.paceline.error.FailedPreconditionException;
 import dev.paceline.internal.Interrupts;
 import java.io.IOException;
@@ -13,14 +14,34 @@ public enum Signal {
   STOP,
   CONT;
 
-  private static final long SHELL_LIMIT_SECONDS = 30;
+  private static final long LIMIT_SECONDS = 30;
 
   /** Takes a handle because {@link Process#destroy} would also close the child's streams. */
   public void sendTo(ProcessHandle process) {
     switch (this) {
       case TERM -> process.destroy();
       case KILL -> process.destroyForcibly();
-      case STOP, CONT -> sendThroughShell(process);
+      case STOP -> {
+        sendThroughShell(process);
+        awaitStop(process);
+      }
+      case CONT -> sendThroughShell(process);
+    }
+  }
+
+  /** Linux hands SIGSTOP to one thread, and the others run on until that one gets a core. */
+  private static void awaitStop(ProcessHandle process) {
+    long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(LIMIT_SECONDS);
+    try {
+      while (ProcessThreads.anyCanRun(process)) {
+        if (System.nanoTime() - deadline > 0) {
+          throw new DeadlineExceededException(
+              "process " + process.pid() + " still runs " + LIMIT_SECONDS + " s after SIGSTOP");
+        }
+        Thread.sleep(1);
+      }
+    } catch (InterruptedException e) {
+      throw Interrupts.cancelled("interrupted while stopping process " + process.pid(), e);
     }
   }
 
@@ -33,7 +54,7 @@ public enum Signal {
                   "/bin/sh", "-c", "kill -s \"$0\" \"$1\"", name(), Long.toString(process.pid()))
               .redirectError(Redirect.DISCARD)
               .start();
-      boolean sent = shell.waitFor(SHELL_LIMIT_SECONDS, TimeUnit.SECONDS) && shell.exitValue() == 0;
+      boolean sent = shell.waitFor(LIMIT_SECONDS, TimeUnit.SECONDS) && shell.exitValue() == 0;
       if (!sent && process.isAlive()) {
         throw new FailedPreconditionException("cannot send " + what);
       }

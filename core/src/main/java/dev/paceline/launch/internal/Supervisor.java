@@ -94,7 +94,7 @@ public final class Supervisor implements AutoCloseable {
     }
   }
 
-  /** Sends a signal without waiting for its effect, and says whether the task had a process. */
+  /** Sends a signal, and says whether the task had a process. Only STOP waits for its effect. */
   public boolean signal(TaskId task, Signal signal) {
     return entry(task).child().signal(signal);
   }

@@ -181,7 +181,7 @@ class SupervisorTest {
       try {
         assertThat(children).hasSize(2);
         Signal.STOP.sendTo(children.getFirst());
-        await().atMost(LIMIT).until(() -> Processes.isStopped(children.getFirst().pid()));
+        assertThat(Processes.isStopped(children.getFirst().pid())).isTrue();
 
         supervisor.kill(TASK);
 
