@@ -262,8 +262,10 @@ class WorkerFailureTest {
   }
 
   private static void signalSelf(String signal) {
+    // The shell outlasts the signal's delivery, or this thread could slip past a SIGSTOP.
+    String script = "kill -$0 $1; while ps -o stat= -p $1 | grep -qv '^[TZ]'; do sleep 0.01; done";
     try {
-      new ProcessBuilder("sh", "-c", "kill -" + signal + " " + ProcessHandle.current().pid())
+      new ProcessBuilder("sh", "-c", script, signal, Long.toString(ProcessHandle.current().pid()))
           .start()
           .onExit()
           .join();
